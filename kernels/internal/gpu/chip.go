@@ -1,0 +1,110 @@
+package gpu
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/kernels"
+)
+
+const (
+	// chunkRows rows of logits give every multiprocessor of a large chip many tiles.
+	chunkRows = 4096
+	// driverBytes allows for the context, modules and graphs. It is an estimate, not a measurement.
+	driverBytes = 640 << 20
+	// tensorCoreVersion is the first compute capability with bf16 tensor cores and cp.async.
+	tensorCoreVersion = 80
+)
+
+// A chip is all that a planner may know of a GPU. It comes from a table and not from the driver, so
+// that a plan made without the GPU holds on it, and sums have one order on each kind of chip.
+type chip struct {
+	version         int // compute capability: 90 for sm_90
+	multiprocessors int // of the family's usual training card
+	sharedBytes     int // the most shared memory that a block can have
+	operand         kernels.DType
+}
+
+// families is in order of version. A chip belongs to the last one that is not newer than it.
+var families = []chip{
+	{version: 50, multiprocessors: 16, sharedBytes: 48 << 10},
+	{version: 60, multiprocessors: 56, sharedBytes: 48 << 10},
+	{version: 61, multiprocessors: 28, sharedBytes: 48 << 10},
+	{version: 70, multiprocessors: 80, sharedBytes: 96 << 10},
+	{version: 75, multiprocessors: 40, sharedBytes: 64 << 10},
+	{version: 80, multiprocessors: 108, sharedBytes: 163 << 10},
+	{version: 86, multiprocessors: 82, sharedBytes: 99 << 10},
+	{version: 89, multiprocessors: 128, sharedBytes: 99 << 10},
+	{version: 90, multiprocessors: 132, sharedBytes: 227 << 10},
+	{version: 100, multiprocessors: 148, sharedBytes: 227 << 10},
+	{version: 120, multiprocessors: 170, sharedBytes: 99 << 10},
+}
+
+// Describe returns the memory needs of a kind of GPU, such as "sm_90", without touching one.
+func Describe(name string, precision kernels.Precision) (kernels.Target, error) {
+	digits, found := strings.CutPrefix(name, "sm_")
+	version, err := strconv.Atoi(strings.TrimSuffix(digits, "a"))
+	if !found || err != nil {
+		return nil, fault.Input("%q names no GPU: give its compute capability, such as sm_75 or sm_90", name)
+	}
+	c, err := newChip(version, precision)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func newChip(version int, precision kernels.Precision) (chip, error) {
+	var c chip
+	for _, family := range families {
+		if family.version <= version {
+			c = family
+		}
+	}
+	switch {
+	case c.version == 0:
+		return c, fault.Input("an sm_%d GPU is too old: the kernels need sm_%d or later", version, families[0].version)
+	case precision == kernels.BF16 && version < tensorCoreVersion:
+		return c, fault.Input("bf16 needs the tensor cores of sm_%d or later, but this GPU is sm_%d: use the precision fp32 or auto",
+			tensorCoreVersion, version)
+	}
+	c.version, c.operand = version, kernels.Float32
+	if precision != kernels.FP32 && version >= tensorCoreVersion {
+		c.operand = kernels.BFloat16
+	}
+	return c, nil
+}
+
+// tensorCores reports whether products run in bf16 on tensor cores.
+func (c chip) tensorCores() bool { return c.operand == kernels.BFloat16 }
+
+func (c chip) Info() kernels.Info {
+	name, precision := fmt.Sprintf("sm_%d", c.version), kernels.FP32
+	if c.tensorCores() {
+		precision = kernels.BF16
+	}
+	return kernels.Info{
+		Kind: "cuda", Name: name, Kernels: name, Precision: precision, Operand: c.operand,
+		ChunkRows: chunkRows, DriverBytes: driverBytes,
+	}
+}
+
+// PackedBytes is the size of a masked copy in the operand type. Float32 weights without a mask are
+// used where they lie.
+func (c chip) PackedBytes(rows, cols int, masked bool) int64 {
+	if !masked && !c.tensorCores() {
+		return 0
+	}
+	return kernels.NewTensor(c.operand, rows, cols).Bytes()
+}
+
+// ScratchBytes is zero for an op that cannot be planned; compiling it gives the reason.
+func (c chip) ScratchBytes(op kernels.Op) int64 {
+	p, err := c.plan(op, 0)
+	if err != nil {
+		return 0
+	}
+	return p.scratchBytes
+}

@@ -1,0 +1,112 @@
+package gpu
+
+import (
+	"fmt"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+// scratchAlignment is the boundary on which each piece of scratch memory starts.
+const scratchAlignment = 256
+
+// planners holds the planner of each op, by name.
+var planners = map[string]func(*plan, kernels.Op){}
+
+// register installs the planner of an op; each op's file calls it from init. A planner is given
+// only ops that pass [kernels.Check], but their tensors may lie in no buffer yet.
+func register[Op kernels.Op](planner func(*plan, Op)) {
+	var none Op
+	planners[none.Name()] = func(p *plan, op kernels.Op) { planner(p, op.(Op)) }
+}
+
+// A plan collects the launches of one op, and the scratch memory that they use.
+type plan struct {
+	chip
+	launches     []launch
+	scratch      address
+	scratchBytes int64
+	problem      string
+}
+
+// defines are the macros with which a source file is compiled. Each distinct set costs a
+// compilation, so they are for what changes registers or unrolling; the rest are arguments.
+type defines map[string]int
+
+// dim is the size of a grid or a block. A zero y or z stands for 1.
+type dim struct{ x, y, z int }
+
+// A launch is one run of a kernel. It starts when the one before it has ended.
+type launch struct {
+	source      string // the .cu file
+	defines     defines
+	kernel      string // an extern "C" function
+	grid, block dim    // only a grid's x may pass 65,535
+	shared      int    // bytes of dynamic shared memory
+	arguments   []any  // see [encode]
+}
+
+// plan checks op and plans it, with its scratch memory at the given address.
+func (c chip) plan(op kernels.Op, scratch address) (*plan, error) {
+	planner, ok := planners[op.Name()]
+	if !ok {
+		return nil, fmt.Errorf("the CUDA back end has no op %q", op.Name())
+	}
+	if err := kernels.Check(op, c.operand); err != nil {
+		return nil, err
+	}
+	p := &plan{chip: c, scratch: scratch}
+	planner(p, op)
+	if p.problem != "" {
+		return nil, &kernels.ShapeError{Op: op.Name(), Problem: p.problem}
+	}
+	return p, nil
+}
+
+// add appends a launch, unless its grid is empty.
+func (p *plan) add(l launch) {
+	if l.grid.x > 0 {
+		p.launches = append(p.launches, l)
+	}
+}
+
+// refuse says why the kernels cannot take the op. The first reason is kept.
+func (p *plan) refuse(format string, args ...any) {
+	if p.problem == "" {
+		p.problem = fmt.Sprintf(format, args...)
+	}
+}
+
+// reserve returns a new piece of scratch memory, of undefined content.
+func (p *plan) reserve(bytes int64) address {
+	start := p.scratch + address(p.scratchBytes)
+	p.scratchBytes += roundUp(bytes, scratchAlignment)
+	return start
+}
+
+// reserveMatrix is reserve for a matrix with the smallest legal stride.
+func (p *plan) reserveMatrix(dtype kernels.DType, rows, cols int) matrix {
+	tensor := kernels.NewTensor(dtype, rows, cols)
+	view := matrixOf(tensor)
+	view.data = p.reserve(tensor.Bytes())
+	return view
+}
+
+// strideGrid is the grid of a kernel whose threads stride over items of work: a thread for each,
+// up to a few times what the chip holds at once.
+func (c chip) strideGrid(items int64, threads int) dim {
+	const threadsPerMultiprocessor, waves = 2048, 4
+	most := c.multiprocessors * threadsPerMultiprocessor / threads * waves
+	return dim{x: int(min(ceilDiv(items, int64(threads)), int64(most)))}
+}
+
+func ceilDiv[T int | int64](n, unit T) T { return (n + unit - 1) / unit }
+
+func roundUp[T int | int64](n, unit T) T { return ceilDiv(n, unit) * unit }
+
+// oneIf is a condition as a define or an int argument.
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
