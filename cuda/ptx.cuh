@@ -1,0 +1,167 @@
+// The one header of inline PTX. Every compilation can `#include "ptx.cuh"`.
+//
+// A kernel is built by NVRTC and, for the simulator, by the host's C++ compiler. It may use:
+//
+//   Language   C++17 without any system header: templates, constexpr, lambdas that capture by
+//              reference, static_assert, `#pragma unroll`, __CUDA_ARCH__. No asm outside this file.
+//   Kernels    `extern "C" __global__ void name(...)` at file scope, written out or made by a macro,
+//              with arguments by value, structs included, of up to 4 KB in all. __launch_bounds__,
+//              __grid_constant__ (from sm_70), __device__, __host__, __forceinline__, __noinline__,
+//              __restrict__, __align__, alignas, __constant__ tables that the source initialises.
+//   Indices    threadIdx, blockIdx, blockDim, gridDim, warpSize.
+//   Types      int8_t to uint64_t, size_t, uintptr_t, float, double, bf16 (below); float2, float4,
+//              double2, int2, int4, uint2, uint4, ushort2, ushort4, uchar4, ulonglong2, with make_*.
+//   Shared     `__shared__ T name[N];` inside a function, and `extern __shared__ __align__(16) T name[];`.
+//              An array is aligned as it is declared, and no better.
+//   Math       min, max, abs, memcpy; fabs, fmin, fmax, fma, sqrt, rsqrt, exp, exp2, expm1, log, log2, log1p,
+//              pow, sin, cos, tanh, erf, erfc, floor, ceil, trunc, rint, round, llrint, copysign and ldexp,
+//              with and without the suffix f; isnan, isinf, isfinite, signbit; __expf, __logf, __log2f,
+//              __powf, __fdividef, __saturatef, __frcp_rn, __fsqrt_rn, __frsqrt_rn,
+//              __f{add,sub,mul,div}_rn, __fmaf_rn, __d{add,sub,mul,div,sqrt}_rn, __fma_rn, and the
+//              conversions such as __float2int_rn and __double2ll_rn. INFINITY and NAN are defined here.
+//   Bits       __float_as_{int,uint}, __{int,uint}_as_float, __double_as_longlong, __longlong_as_double,
+//              __popc, __clz, __ffs, __brev (each also with ll), __umulhi, __umul64hi, __byte_perm,
+//              __funnelshift_{l,r}, __ldg, __ldcg, __ldcs, __stcg, __stcs.
+//   Warps      __shfl_sync, __shfl_{xor,up,down}_sync, __ballot_sync, __any_sync, __all_sync, __syncwarp,
+//              __match_any_sync (from sm_70), __reduce_{add,min,max}_sync (from sm_80). Not __activemask.
+//   Blocks     __syncthreads, __syncthreads_{or,and,count}, __threadfence, __threadfence_block, __trap.
+//              A thread never spins on memory, and a block never waits for another.
+//   Atomics    atomic{Add,Sub,Min,Max,And,Or,Xor,Exch,CAS,Inc} on int32_t, uint32_t and uint64_t, in shared
+//   or
+//              global memory. None on floating point, since runs must repeat bit for bit.
+//
+// In the layouts below, g is lane / 4 and t is lane % 4, and a 32-bit register holds two bf16 values,
+// the one of lower index in its low half.
+#pragma once
+
+using int8_t = signed char;
+using uint8_t = unsigned char;
+using int16_t = short;
+using uint16_t = unsigned short;
+using int32_t = int;
+using uint32_t = unsigned int;
+using int64_t = long long;
+using uint64_t = unsigned long long;
+using uintptr_t = unsigned long long;
+
+#ifndef INFINITY
+#define INFINITY __uint_as_float(0x7f800000u)
+#endif
+#ifndef NAN
+#define NAN __uint_as_float(0x7fffffffu)
+#endif
+
+// The upper half of a float32. It has no arithmetic, so that no rounding is hidden.
+struct bf16 {
+  uint16_t bits;
+};
+
+// The instructions of sm_80 and later. The simulator defines a twin of each, and this guard.
+#if __CUDA_ARCH__ >= 800 && !defined(PTX_INSTRUCTIONS)
+#define PTX_INSTRUCTIONS
+
+__device__ __forceinline__ uint32_t shared_address(const void *pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Kernels call pack_bf16, which every chip has.
+__device__ __forceinline__ uint32_t cvt_bf16x2(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+// The whole warp loads 2 or 4 matrices of 8x8 16-bit values from shared memory. Lane 8i + r passes the
+// address of row r of matrix i: 16 bytes, on a 16-byte boundary. With x2 the addresses of lanes 16 to 31
+// are ignored. out[i] gets row g, columns 2t and 2t + 1 of matrix i; with _trans it gets column g, rows
+// 2t and 2t + 1.
+__device__ __forceinline__ void ldmatrix_x2(uint32_t (&out)[2], const void *row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+               : "=r"(out[0]), "=r"(out[1])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+__device__ __forceinline__ void ldmatrix_x2_trans(uint32_t (&out)[2], const void *row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+               : "=r"(out[0]), "=r"(out[1])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+__device__ __forceinline__ void ldmatrix_x4(uint32_t (&out)[4], const void *row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+__device__ __forceinline__ void ldmatrix_x4_trans(uint32_t (&out)[4], const void *row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+// The whole warp adds A·B to C, for bf16 A[16][16] and B[16][8] and float32 C[16][8].
+//   a[0] = A[g][2t, 2t+1]   a[1] = A[g+8][2t, 2t+1]   a[2] = A[g][2t+8, 2t+9]   a[3] = A[g+8][2t+8, 2t+9]
+//   b[0] = B[2t, 2t+1][g]   b[1] = B[2t+8, 2t+9][g]
+//   c[0] = C[g][2t]         c[1] = C[g][2t+1]         c[2] = C[g+8][2t]         c[3] = C[g+8][2t+1]
+__device__ __forceinline__ void mma_m16n8k16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+// Starts to fill 16 bytes of shared memory: the first source_bytes (0 to 16) from global memory, the rest
+// with zeros. Both addresses lie on 16-byte boundaries. Nothing past source_bytes is read.
+__device__ __forceinline__ void cp_async_16(void *shared, const void *global, int source_bytes = 16) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :
+               : "r"(shared_address(shared)), "l"(global), "r"(source_bytes)
+               : "memory");
+}
+
+// Makes a group of the copies that this thread has started since its last group. It may be empty.
+__device__ __forceinline__ void cp_async_commit() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits for all but this thread's latest Pending groups. Other threads see the bytes after a barrier.
+template <int Pending>
+__device__ __forceinline__ void cp_async_wait() {
+  asm volatile("cp.async.wait_group %0;" : : "n"(Pending) : "memory");
+}
+
+#endif
+
+// Rounds two floats to the nearest bf16, ties to even. Every NaN becomes 0x7fff.
+__device__ __forceinline__ uint32_t pack_bf16(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  return cvt_bf16x2(low, high);
+#else
+  const auto narrow = [](float value) {
+    const uint32_t bits = __float_as_uint(value);
+    return (bits & 0x7fffffffu) > 0x7f800000u ? 0x7fffu : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+  };
+  return narrow(low) | narrow(high) << 16;
+#endif
+}
+
+__device__ __forceinline__ float bf16_low(uint32_t pair) {
+  return __uint_as_float(pair << 16);
+}
+__device__ __forceinline__ float bf16_high(uint32_t pair) {
+  return __uint_as_float(pair & 0xffff0000u);
+}
+__device__ __forceinline__ bf16 to_bf16(float value) {
+  return {static_cast<uint16_t>(pack_bf16(value, 0.0f))};
+}
+__device__ __forceinline__ float to_float(bf16 value) {
+  return bf16_low(value.bits);
+}
+__device__ __forceinline__ float to_float(float value) {
+  return value;
+}
