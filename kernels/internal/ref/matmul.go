@@ -1,0 +1,79 @@
+package ref
+
+import "github.com/espalier/espalier/kernels"
+
+func init() {
+	register(matmul)
+	register(matmulInputGrad)
+	register(matmulWeightGrad)
+}
+
+func matmul(d *device, op *kernels.Matmul) error {
+	values, _, err := d.packed(op.W)
+	if err != nil {
+		return err
+	}
+	weights := floats(values).rows(0, values.Rows)
+	bias, residual, y := floats(op.Bias), floats(op.Residual), floats(op.Y)
+	for r := range liveRows(op.Live, op.X.Rows) {
+		x, drop := floats(op.X).row(r), dropout(op.Dropout, r)
+		for c, w := range weights {
+			sum := dot(x, w) + bias.at(0, c)
+			if op.ReLU && sum < 0 {
+				sum = 0
+			}
+			y.set(r, c, residual.at(r, c)+drop(c, sum))
+		}
+	}
+	return nil
+}
+
+func matmulInputGrad(d *device, op *kernels.MatmulInputGrad) error {
+	values, _, err := d.packed(op.W)
+	if err != nil {
+		return err
+	}
+	weights := floats(values).rows(0, values.Rows)
+	dY, gate, dX := floats(op.DY), floats(op.Gate), floats(op.DX)
+	for r := range liveRows(op.Live, op.DY.Rows) {
+		sums := make([]float64, values.Cols)
+		for out, w := range weights {
+			addScaled(sums, dY.at(r, out), w)
+		}
+		for c, sum := range sums {
+			if !gate.opens(r, c) {
+				sum = 0
+			}
+			if op.Accumulate {
+				sum += dX.at(r, c)
+			}
+			dX.set(r, c, sum)
+		}
+	}
+	return nil
+}
+
+func matmulWeightGrad(d *device, op *kernels.MatmulWeightGrad) error {
+	_, packedMask, err := d.packed(op.W)
+	if err != nil {
+		return err
+	}
+	x := floats(op.X).rows(0, liveRows(op.Live, op.X.Rows))
+	dY, dW, kept := floats(op.DY), floats(op.DW), bits(packedMask)
+	for out := range op.DW.Rows {
+		sums, biasSum := make([]float64, op.DW.Cols), 0.0
+		for r := range x {
+			addScaled(sums, dY.at(r, out), x[r])
+			biasSum += dY.at(r, out)
+		}
+		for c, sum := range sums {
+			if op.Whole || kept.at(out, c) {
+				dW.add(out, c, sum)
+			}
+		}
+		if !op.DBias.IsZero() {
+			floats(op.DBias).add(0, out, biasSum)
+		}
+	}
+	return nil
+}

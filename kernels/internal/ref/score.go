@@ -1,0 +1,34 @@
+package ref
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/espalier/espalier/internal/random"
+	"github.com/espalier/espalier/kernels"
+)
+
+// scores returns the function that gives the score of a weight.
+func scores(scoring kernels.Scoring, m kernels.Scored) func(r, c int) float32 {
+	if scoring.Score == kernels.ScoreRandom {
+		key := random.Mix(uint32(vector[int32](scoring.Seed)[0]) + m.Key*random.Step)
+		return func(r, c int) float32 {
+			return float32(random.Mix(random.Mix(key+uint32(r))+uint32(c)*random.Step) >> 8)
+		}
+	}
+	values := floats(m.Values)
+	switch scoring.Score {
+	case kernels.ScoreSigned:
+		return func(r, c int) float32 { return float32(values.at(r, c)) }
+	case kernels.ScoreProduct:
+		other := floats(m.Other)
+		return func(r, c int) float32 { return float32(math.Abs(values.at(r, c) * other.at(r, c))) }
+	}
+	return func(r, c int) float32 { return float32(math.Abs(values.at(r, c))) }
+}
+
+// compareScores orders scores as numbers, with every NaN equal and above the rest.
+func compareScores(a, b float32) int {
+	// Compare puts NaN below the rest, so turn the line over and back.
+	return cmp.Compare(-b, -a)
+}

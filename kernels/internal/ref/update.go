@@ -1,0 +1,69 @@
+package ref
+
+import (
+	"math"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+func init() {
+	register(adamW)
+	register(sgd)
+}
+
+// A rule moves the moments of one weight on by its clipped gradient, and returns the step that the
+// learning rate scales.
+type rule func(r, c int, gradient float64) float64
+
+// update does what the optimizers share; ruleFor gives the part in which they differ.
+func (d *device) update(u kernels.Update, ruleFor func(kernels.Parameter) rule) error {
+	norm, rate, clip := scalar(u.Norm), scalar(u.Rate), 1.0
+	skipped := math.IsNaN(norm) || math.IsInf(norm, 0)
+	if u.Clip > 0 {
+		clip = min(1, float64(u.Clip)/(norm+1e-6))
+	}
+	for _, p := range u.Parameters {
+		values, grad, kept, step, decay := floats(p.Values), floats(p.Grad), bits(p.Mask), ruleFor(p), 1.0
+		if p.Decay {
+			decay -= rate * float64(u.WeightDecay)
+		}
+		for r, c := range cells(p.Values) {
+			if !skipped && kept.at(r, c) {
+				values.set(r, c, values.at(r, c)*decay-rate*step(r, c, grad.at(r, c)*clip))
+			}
+			grad.set(r, c, 0)
+		}
+		if err := d.pack(p.Weights); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func adamW(d *device, op *kernels.AdamW) error {
+	beta1, beta2, corrections := float64(op.Beta1), float64(op.Beta2), floats(op.Corrections).row(0)
+	return d.update(op.Update, func(p kernels.Parameter) rule {
+		means, variances := floats(p.Mean), floats(p.Variance)
+		return func(r, c int, gradient float64) float64 {
+			m := beta1*means.at(r, c) + (1-beta1)*gradient
+			v := beta2*variances.at(r, c) + (1-beta2)*gradient*gradient
+			means.set(r, c, m)
+			variances.set(r, c, v)
+			return m / corrections[0] / (math.Sqrt(v/corrections[1]) + float64(op.Epsilon))
+		}
+	})
+}
+
+func sgd(d *device, op *kernels.SGD) error {
+	return d.update(op.Update, func(p kernels.Parameter) rule {
+		if op.Momentum == 0 {
+			return func(_, _ int, gradient float64) float64 { return gradient }
+		}
+		velocities := floats(p.Mean)
+		return func(r, c int, gradient float64) float64 {
+			velocity := float64(op.Momentum)*velocities.at(r, c) + gradient
+			velocities.set(r, c, velocity)
+			return velocity
+		}
+	})
+}
