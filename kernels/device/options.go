@@ -1,0 +1,37 @@
+package device
+
+import (
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/kernels"
+)
+
+// An Option changes how a device is opened.
+type Option func(*settings)
+
+type settings struct {
+	precision kernels.Precision
+	threads   int
+}
+
+// WithPrecision sets the arithmetic of matrix products. The default is [kernels.AutoPrecision].
+func WithPrecision(precision kernels.Precision) Option {
+	return func(s *settings) { s.precision = precision }
+}
+
+// WithThreads sets how many threads the CPU back end uses; other devices ignore it. The default, 0,
+// is as many as the process may run at once.
+func WithThreads(threads int) Option { return func(s *settings) { s.threads = threads } }
+
+func collect(options []Option) (settings, error) {
+	var s settings
+	for _, option := range options {
+		option(&s)
+	}
+	switch {
+	case s.precision > kernels.BF16:
+		return s, fault.Input("there is no precision number %d: use AutoPrecision, FP32 or BF16", uint8(s.precision))
+	case s.threads < 0:
+		return s, fault.Input("the number of threads is %d, but must be positive, or 0 for all", s.threads)
+	}
+	return s, nil
+}
