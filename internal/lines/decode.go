@@ -1,0 +1,67 @@
+package lines
+
+import (
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// decompress tells the compression by content, since a pipe has no name and names can be wrong.
+func decompress(source io.Reader) (io.ReadCloser, error) {
+	buffered := bufio.NewReaderSize(source, bufferBytes)
+	switch {
+	case startsWith(buffered, "\x1f\x8b"):
+		return gzip.NewReader(buffered)
+	case startsWith(buffered, "\x28\xb5\x2f\xfd"), startsWith(buffered, "?\x2a\x4d\x18"): // or a skippable frame
+		decoder, err := zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1))
+		if err != nil {
+			return nil, err
+		}
+		return decoder.IOReadCloser(), nil
+	case startsWith(buffered, "\xfd7zXZ\x00"):
+		decoder, err := xz.NewReader(buffered)
+		return io.NopCloser(decoder), err
+	case startsWith(buffered, "BZh?1AY&SY"):
+		return io.NopCloser(bzip2.NewReader(buffered)), nil
+	}
+	return io.NopCloser(buffered), nil
+}
+
+// toUTF8 obeys a byte order mark and drops it. Text without one is not put through the decoder,
+// which would hold back a first line of under three bytes.
+func toUTF8(source io.Reader) io.Reader {
+	buffered := bufio.NewReader(source)
+	if startsWith(buffered, "\xff\xfe") || startsWith(buffered, "\xfe\xff") || startsWith(buffered, utf8Mark) {
+		return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
+	}
+	return buffered
+}
+
+// startsWith matches a pattern in which ? is any byte but LF. It looks one byte further at a time,
+// so that it never waits for more than the first line.
+func startsWith(source *bufio.Reader, pattern string) bool {
+	for i := range len(pattern) {
+		head, err := source.Peek(i + 1)
+		if err != nil {
+			// Peek has taken the error, which the next read must still meet. A terminal, for
+			// one, gives its end of file only once.
+			source.Reset(io.MultiReader(bytes.NewReader(bytes.Clone(head)), failingReader{err}))
+			return false
+		}
+		if head[i] != pattern[i] && (pattern[i] != '?' || head[i] == '\n') {
+			return false
+		}
+	}
+	return true
+}
+
+type failingReader struct{ err error }
+
+func (f failingReader) Read([]byte) (int, error) { return 0, f.err }

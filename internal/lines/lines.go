@@ -1,0 +1,155 @@
+// Package lines reads text a line at a time, however it was saved: plain or compressed with gzip,
+// zstd, xz or bzip2, in UTF-8 with or without a byte order mark, or in UTF-16 with one.
+//
+// Only LF ends a line, and a CR before it is dropped. The last line needs no LF.
+package lines
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"unicode/utf8"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/units"
+)
+
+// MaxBytes is the limit on the length of a line, in UTF-8 and without its line end.
+const MaxBytes = 8 << 20
+
+const (
+	bufferBytes = 64 << 10
+	utf8Mark    = "\uFEFF"
+)
+
+// Reader is used like a bufio.Scanner. Its errors come from fault.Input, and name the file and line.
+type Reader struct {
+	name    string
+	source  io.Reader
+	closers []io.Closer
+	scanner *bufio.Scanner
+	line    []byte
+	number  int
+	err     error
+}
+
+// NewReader reads source, and calls it name in errors. It hands over each line as soon as the
+// line is complete, so it suits a terminal or a pipe. Close does not close source.
+func NewReader(source io.Reader, name string) *Reader { return &Reader{name: name, source: source} }
+
+// Open reads the file at path.
+func Open(path string) (*Reader, error) {
+	file, err := OpenFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return &Reader{name: path, source: file, closers: []io.Closer{file}}, nil
+}
+
+// OpenFile is os.Open for a path that the user gave as a text file.
+func OpenFile(path string) (*os.File, error) {
+	if path == "" {
+		return nil, fault.Input("the path of a text file is empty")
+	}
+	if status, err := os.Stat(path); err == nil && status.IsDir() {
+		return nil, fault.Input("%s is a directory, not a text file", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fault.Input("%w", err)
+	}
+	return file, nil
+}
+
+// ReadFile returns all the lines of the file at path.
+func ReadFile(path string) ([]string, error) {
+	reader, err := Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return reader.all()
+}
+
+// ReadAll returns all the lines of source, which it calls name in errors.
+func ReadAll(source io.Reader, name string) ([]string, error) { return NewReader(source, name).all() }
+
+func (r *Reader) all() ([]string, error) {
+	var all []string
+	for r.Scan() {
+		all = append(all, r.Text())
+	}
+	if err := errors.Join(r.Err(), r.Close()); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Scan moves to the next line. It returns false at the end, or at the first error.
+func (r *Reader) Scan() bool {
+	if r.err != nil || r.scanner == nil && !r.start() {
+		return false
+	}
+	more := r.scanner.Scan()
+	// Joining files with cat leaves a mark at the start of a later line too.
+	r.line = bytes.TrimPrefix(r.scanner.Bytes(), []byte(utf8Mark))
+	err := r.scanner.Err()
+	if !more && err == nil {
+		return false
+	}
+	r.number++
+	switch {
+	case errors.Is(err, bufio.ErrTooLong) || len(r.line) > MaxBytes:
+		r.err = r.Errorf("longer than the limit of %s; only LF or CRLF ends a line", units.Bytes(MaxBytes))
+	case err != nil:
+		r.err = r.unreadable(err)
+	case bytes.IndexByte(r.line, 0) >= 0:
+		r.err = r.Errorf("a NUL byte, as in a binary file, an archive, UTF-32, or UTF-16 without a byte order mark; save the text as UTF-8")
+	case !utf8.Valid(r.line):
+		r.err = r.Errorf("not UTF-8 text; convert it, as with iconv -f WINDOWS-1252 -t UTF-8")
+	}
+	return r.err == nil
+}
+
+func (r *Reader) start() bool {
+	expanded, err := decompress(r.source)
+	if err != nil {
+		r.err = r.unreadable(err)
+		return false
+	}
+	r.closers = append(r.closers, expanded)
+	r.scanner = bufio.NewScanner(toUTF8(expanded))
+	r.scanner.Buffer(make([]byte, bufferBytes), MaxBytes+len(utf8Mark+"\r\n"))
+	return true
+}
+
+func (r *Reader) unreadable(cause error) error {
+	return fault.Input("%s is damaged, cut short or unreadable: %w", r.name, cause)
+}
+
+// Text is the current line, without its line end.
+func (r *Reader) Text() string { return string(r.line) }
+
+// Number is that of the current line, from 1. After the last line it is the number of lines.
+func (r *Reader) Number() int { return r.number }
+
+// Err is the error that stopped Scan, or nil at the end of the text.
+func (r *Reader) Err() error { return r.err }
+
+// Errorf makes an input error that starts with the file's name and the current line's number.
+func (r *Reader) Errorf(format string, args ...any) error {
+	return fault.Input("%s, line %d: "+format, append([]any{r.name, r.number}, args...)...)
+}
+
+// Close releases the decompressor, and the file if Open opened one.
+func (r *Reader) Close() error {
+	var err error
+	for _, closer := range r.closers {
+		if closeErr := closer.Close(); r.err == nil { // a decompressor would repeat the error of Scan
+			err = errors.Join(err, closeErr)
+		}
+	}
+	r.closers = nil
+	return err
+}

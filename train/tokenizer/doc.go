@@ -1,0 +1,10 @@
+// Package tokenizer turns text into token ids and back.
+//
+// Text is put in Unicode's NFC form and cut at white space. Each word is given one leading space,
+// which marks the start of a word in the pieces. [LearnBPE] makes a tokenizer that cuts words into
+// pieces by byte-pair encoding; [LearnWhitespace] makes one that keeps them whole. In both, what
+// the vocabulary lacks is spelled in bytes, so nothing is unknown and no text gives a special id.
+//
+// A tokenizer is stored as a tokenizer.json, from which Hugging Face's tokenizers library gives
+// the same ids.
+package tokenizer
