@@ -1,10 +1,7 @@
 package gpu
 
 import (
-	"fmt"
 	"math"
-	"reflect"
-	"unsafe"
 
 	"github.com/espalier/espalier/internal/random"
 	"github.com/espalier/espalier/kernels"
@@ -58,48 +55,21 @@ func dropoutOf(d kernels.Dropout) dropout {
 	return dropout{addressOf(d.Keys), d.Site * random.Step, uint32(float64(d.Rate) * (1 << 32)), 1 / (1 - d.Rate)}
 }
 
-// encode returns the bytes of a kernel argument. A [kernels.Tensor] becomes a matrix, a
-// [kernels.Dropout] a dropout, an int a C int, and a []byte stays as it is. Anything else is copied
-// as it lies in memory, where Go and C++ agree on the layout of sized numbers, bools, and arrays
-// and structs of them.
-func encode(argument any) ([]byte, error) {
+// twinOf returns a kernel's argument as the kernel takes it: a [kernels.Tensor] becomes a matrix, a
+// [kernels.Dropout] a dropout, and an int a C int. Anything else must be a sized number, a bool, or
+// an array or struct of those, on whose layout Go and C++ agree.
+func (p *plan) twinOf(argument any) any {
 	switch a := argument.(type) {
-	case []byte:
-		return a, nil
 	case kernels.Tensor:
-		argument = matrixOf(a)
+		return matrixOf(a)
 	case kernels.Dropout:
-		argument = dropoutOf(a)
+		return dropoutOf(a)
 	case int:
 		if a != int(int32(a)) {
-			return nil, fmt.Errorf("%d does not fit a kernel's 32-bit argument", a)
+			p.refuse("%d does not fit a kernel's 32-bit argument", a)
 		}
-		argument = int32(a)
-	}
-	kind := reflect.TypeOf(argument)
-	if !isPlain(kind) {
-		return nil, fmt.Errorf("a %v has no layout in common with C++", kind)
-	}
-	value := reflect.New(kind)
-	value.Elem().Set(reflect.ValueOf(argument))
-	return unsafe.Slice((*byte)(value.UnsafePointer()), kind.Size()), nil
-}
-
-func isPlain(kind reflect.Type) bool {
-	switch kind.Kind() {
-	case reflect.Bool, reflect.Int8, reflect.Uint8, reflect.Int16, reflect.Uint16, reflect.Int32, reflect.Uint32,
-		reflect.Int64, reflect.Uint64, reflect.Float32, reflect.Float64:
-		return true
-	case reflect.Array:
-		return isPlain(kind.Elem())
-	case reflect.Struct:
-		for field := range kind.Fields() {
-			if !isPlain(field.Type) {
-				return false
-			}
-		}
-		return true
+		return int32(a)
 	default:
-		return false
+		return argument
 	}
 }

@@ -25,6 +25,8 @@ type chip struct {
 	multiprocessors int // of the family's usual training card
 	sharedBytes     int // the most shared memory that a block can have
 	operand         kernels.DType
+	// forced replaces the table's choice for matrix products, so that tests reach every variant.
+	forced *schedule
 }
 
 // families is in order of version. A chip belongs to the last one that is not newer than it.
@@ -91,16 +93,7 @@ func (c chip) Info() kernels.Info {
 	}
 }
 
-// PackedBytes is the size of a masked copy in the operand type. Float32 weights without a mask are
-// used where they lie.
-func (c chip) PackedBytes(rows, cols int, masked bool) int64 {
-	if !masked && !c.tensorCores() {
-		return 0
-	}
-	return kernels.NewTensor(c.operand, rows, cols).Bytes()
-}
-
-// ScratchBytes is zero for an op that cannot be planned; compiling it gives the reason.
+// ScratchBytes is zero for an op that is not valid; compiling it gives the reason.
 func (c chip) ScratchBytes(op kernels.Op) int64 {
 	p, err := c.plan(op, 0)
 	if err != nil {

@@ -2,41 +2,27 @@
 // and reductions whose order is fixed.
 #pragma once
 
+#include "ptx.cuh"
+
 constexpr int warp_size = 32;
 constexpr unsigned all_lanes = 0xFFFFFFFFu;
 
-// The upper half of a float32.
-struct BFloat16 {
-  unsigned short bits;
-};
-
-// Rounds two floats to nearest even, and packs them with `low` in the lower half.
+using BFloat16 = bf16;
 __device__ __forceinline__ unsigned pack_pair(float low, float high) {
-  const auto round = [](float value) -> unsigned {
-    const unsigned bits = __float_as_uint(value);
-    return value != value ? 0x7FFFu : (bits + 0x7FFFu + (bits >> 16 & 1)) >> 16;
-  };
-  return round(low) | round(high) << 16;
+  return pack_bf16(low, high);
 }
-
 __device__ __forceinline__ float low_half(unsigned pair) {
-  return __uint_as_float(pair << 16);
+  return bf16_low(pair);
 }
 __device__ __forceinline__ float high_half(unsigned pair) {
-  return __uint_as_float(pair & 0xFFFF0000u);
+  return bf16_high(pair);
 }
 
-__device__ __forceinline__ float to_float(float value) {
-  return value;
-}
-__device__ __forceinline__ float to_float(BFloat16 value) {
-  return low_half(value.bits);
-}
 __device__ __forceinline__ void assign(float &to, float value) {
   to = value;
 }
 __device__ __forceinline__ void assign(BFloat16 &to, float value) {
-  to.bits = static_cast<unsigned short>(pack_pair(value, 0.0f));
+  to = to_bf16(value);
 }
 
 // A row-major matrix whose rows start on 16-byte boundaries. One that was left out has null data.

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/espalier/espalier/kernels"
 )
@@ -25,7 +26,7 @@ type plan struct {
 	launches     []launch
 	scratch      address
 	scratchBytes int64
-	problem      string
+	problem      string // why the launches must not run, if there is a reason
 }
 
 // defines are the macros with which a source file is compiled. Each distinct set costs a
@@ -42,7 +43,7 @@ type launch struct {
 	kernel      string // an extern "C" function
 	grid, block dim    // only a grid's x may pass 65,535
 	shared      int    // bytes of dynamic shared memory
-	arguments   []any  // see [encode]
+	arguments   []any  // see [plan.twinOf]
 }
 
 // plan checks op and plans it, with its scratch memory at the given address.
@@ -56,17 +57,23 @@ func (c chip) plan(op kernels.Op, scratch address) (*plan, error) {
 	}
 	p := &plan{chip: c, scratch: scratch}
 	planner(p, op)
-	if p.problem != "" {
-		return nil, &kernels.ShapeError{Op: op.Name(), Problem: p.problem}
-	}
 	return p, nil
 }
 
 // add appends a launch, unless its grid is empty.
 func (p *plan) add(l launch) {
-	if l.grid.x > 0 {
-		p.launches = append(p.launches, l)
+	if l.grid.x == 0 {
+		return
 	}
+	if l.grid.x > math.MaxInt32 || max(l.grid.y, l.grid.z) > math.MaxUint16 {
+		p.refuse("it needs a grid of %v blocks, which is more than a GPU can launch", l.grid)
+	}
+	twins := make([]any, len(l.arguments))
+	for i, argument := range l.arguments {
+		twins[i] = p.twinOf(argument)
+	}
+	l.arguments = twins
+	p.launches = append(p.launches, l)
 }
 
 // refuse says why the kernels cannot take the op. The first reason is kept.

@@ -1,0 +1,89 @@
+//go:build cuda
+
+package gpu
+
+import (
+	"errors"
+
+	"github.com/espalier/espalier/cuda"
+	"github.com/espalier/espalier/kernels"
+)
+
+// A device does all its work on one stream, which keeps it in the order of the calls.
+type device struct {
+	chip
+	context   *cuda.Context // owns everything below, and frees it on Close
+	compiler  *cuda.Compiler
+	stream    *cuda.Stream
+	staging   *staging
+	modules   map[string]*cuda.Module
+	functions map[[2]string]*cuda.Function // by module and kernel
+	account   kernels.Memory
+	closed    bool
+}
+
+// Open opens the GPU with this ordinal. Where there is none, or it cannot be used, the error is
+// that of [cuda.Devices] or [cuda.Device.Compiler].
+func Open(ordinal int, precision kernels.Precision) (kernels.Device, error) {
+	context, err := cuda.Open(ordinal)
+	if err != nil {
+		return nil, translate(err)
+	}
+	d := &device{context: context, modules: map[string]*cuda.Module{}, functions: map[[2]string]*cuda.Function{}}
+	if err := d.prepare(precision); err != nil {
+		return nil, errors.Join(translate(err), context.Close())
+	}
+	return d, nil
+}
+
+func (d *device) prepare(precision kernels.Precision) (err error) {
+	if d.chip, err = newChip(d.context.Device().Capability, precision); err != nil {
+		return err
+	}
+	if d.compiler, err = d.context.Device().Compiler(); err != nil {
+		return err
+	}
+	if d.stream, err = d.context.NewStream(); err != nil {
+		return err
+	}
+	d.staging, err = newStaging(d.context, d.stream)
+	return err
+}
+
+func (d *device) Info() kernels.Info {
+	info := d.chip.Info()
+	info.Name = d.context.Device().Name
+	return info
+}
+
+func (d *device) Wait() error { return d.stream.Wait() }
+
+func (d *device) Memory() (kernels.Memory, error) {
+	free, total, err := d.context.MemoryInfo()
+	account := d.account
+	account.Free, account.Total, account.Outside = free, total, total-free
+	return account, err
+}
+
+// Close first completes the reads that are under way, whose memory is about to go.
+func (d *device) Close() error {
+	if d.closed {
+		return nil
+	}
+	d.closed, d.account.InUse = true, 0
+	d.staging.settleAll()
+	return d.context.Close()
+}
+
+// translate gives the driver's refusal of memory the type that callers look for.
+func translate(err error) error {
+	full, ok := errors.AsType[*cuda.OutOfMemoryError](err)
+	if !ok {
+		return err
+	}
+	need := full.Need
+	if need == 0 {
+		need = driverBytes // It wanted memory for itself, and does not say how much.
+	}
+	return &kernels.OutOfMemoryError{Need: need, Limit: full.Free, Err: err}
+}

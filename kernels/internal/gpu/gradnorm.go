@@ -1,0 +1,23 @@
+package gpu
+
+import "github.com/espalier/espalier/kernels"
+
+func init() { register(planGradNorm) }
+
+func planGradNorm(p *plan, op *kernels.GradNorm) {
+	const finishThreads, partialBytes = 1024, 8
+	items := make([]swept, len(op.Parameters))
+	for i, parameter := range op.Parameters {
+		items[i] = sweptOf(parameter, parameter.Grad)
+	}
+	lists, blocks := p.sweepLists(items), 0
+	for _, l := range lists {
+		blocks += l.blocks
+	}
+	partials := p.reserve(int64(blocks) * partialBytes)
+	p.sweep("gradnorm.cu", "gradnorm_squares", lists, partials)
+	p.add(launch{
+		source: "gradnorm.cu", kernel: "gradnorm_finish", grid: dim{x: 1}, block: dim{x: finishThreads},
+		arguments: []any{partials, blocks, addressOf(op.Norm)},
+	})
+}

@@ -1,0 +1,103 @@
+// The way of a bf16 operand from global memory, through shared memory, to the fragments of mma.
+#pragma once
+
+#include "common.cuh"
+
+constexpr int chunk_values = 8;  // in the 16 bytes that cp.async and ldmatrix move
+constexpr int chunk_bytes = 16;
+
+// A tile as it lies in shared memory: Side rows or columns of the result by Depth terms, the same way
+// round as in global memory.
+template <int Side, int Depth, bool RunsDeep>
+struct TileLayout {
+  static constexpr bool runs_deep = RunsDeep;
+  static constexpr int depth = Depth;
+  static constexpr int rows = RunsDeep ? Side : Depth;
+  static constexpr int chunks = (RunsDeep ? Depth : Side) / chunk_values;  // in a row
+  static constexpr int row_bytes = chunks * chunk_bytes;
+  static constexpr int bytes = rows * row_bytes;
+  static_assert(chunks == 4 || chunks % 8 == 0, "the swizzle is for rows of 64 bytes, or a multiple of 128");
+
+  // A row's chunks are permuted, so that the same chunk of eight neighbouring rows, which ldmatrix reads
+  // at once, covers all 32 banks. The permutation repeats every eight rows.
+  __device__ __forceinline__ static int offset(int row, int chunk) {
+    const int turn = chunks == 4 ? row / 2 % 4 : row % 8;
+    return row * row_bytes + (chunk ^ turn) * chunk_bytes;
+  }
+};
+
+// Copies an operand's tiles in turn, with zeros for all that lies outside its live part. Neighbouring
+// threads take neighbouring chunks, and a thread takes the same chunk in every pass down the tile.
+template <typename Layout, int Threads>
+struct TileLoader {
+  static constexpr int pass_rows = Threads / Layout::chunks;
+  static_assert(pass_rows % 8 == 0 && Layout::rows % pass_rows == 0,
+                "passes must keep in step with the swizzle");
+
+  const bf16 *from;
+  int stride;
+  int rows_left, cols_left;  // from this thread's first chunk to the edges
+  int offset;
+
+  // The tiles start at `corner` of the result's `side_end` rows or columns, and hold the terms from
+  // `first` up to `end`.
+  __device__ __forceinline__ TileLoader(const FloatMatrix &operand, int corner, int side_end, int first,
+                                        int end) {
+    const int tile_row = threadIdx.x / Layout::chunks;
+    const int chunk = threadIdx.x % Layout::chunks;
+    const int row = (Layout::runs_deep ? corner : first) + tile_row;
+    const int col = (Layout::runs_deep ? first : corner) + chunk * chunk_values;
+    from = operand.as<bf16>().row(row) + col;
+    stride = operand.stride;
+    rows_left = (Layout::runs_deep ? side_end : end) - row;
+    cols_left = (Layout::runs_deep ? end : side_end) - col;
+    offset = Layout::offset(tile_row, chunk);
+  }
+
+  // A copy of no bytes reads nothing, so its address may lie outside the operand.
+  __device__ __forceinline__ void start_next(unsigned char *tile) {
+    const int bytes = min(max(cols_left, 0), chunk_values) * 2;
+#pragma unroll
+    for (int row = 0; row < Layout::rows; row += pass_rows) {
+      cp_async_16(tile + offset + row * Layout::row_bytes, from + static_cast<long long>(row) * stride,
+                  row < rows_left ? bytes : 0);
+    }
+    if (Layout::runs_deep) {
+      from += Layout::depth;
+      cols_left -= Layout::depth;
+    } else {
+      from += static_cast<long long>(Layout::depth) * stride;
+      rows_left -= Layout::depth;
+    }
+  }
+};
+
+// Reads a warp's 16×16 squares of a tile. Each is four 8×8 matrices. For A they come side by side first,
+// which is mma's order; for B deep first, so that each pair of registers is one of mma's 16×8 operands.
+template <typename Layout, bool IsA>
+struct SquareReader {
+  int offset;  // of this lane's row in the warp's first square
+
+  // `corner` is a multiple of the warp's side, which is a power of two.
+  __device__ __forceinline__ explicit SquareReader(int corner) {
+    const int lane = threadIdx.x % warp_size;
+    const int side_half = IsA ? lane / 8 % 2 : lane / 16;
+    const int deep_half = IsA ? lane / 16 : lane / 8 % 2;
+    offset = Layout::runs_deep ? Layout::offset(corner + 8 * side_half + lane % 8, deep_half)
+                               : Layout::offset(8 * deep_half + lane % 8, corner / chunk_values + side_half);
+  }
+
+  // Reads the square that is `side` squares along and `deep` squares deep. The bits of its chunk are not
+  // among those of the first square's, so adding it before the swizzle is the same as XOR after.
+  __device__ __forceinline__ void read(const unsigned char *tile, int side, int deep,
+                                       uint32_t (&out)[4]) const {
+    const int down = Layout::runs_deep ? side : deep;
+    const int across = Layout::runs_deep ? deep : side;
+    const unsigned char *row = tile + (offset ^ 2 * across * chunk_bytes) + 16 * down * Layout::row_bytes;
+    if (Layout::runs_deep) {
+      ldmatrix_x4(out, row);
+    } else {
+      ldmatrix_x4_trans(out, row);
+    }
+  }
+};
