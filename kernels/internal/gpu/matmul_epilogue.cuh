@@ -19,7 +19,7 @@ struct Patch {
   template <typename T, typename Change>
   __device__ __forceinline__ void combine(const Matrix<T> &m, Change change) {
     // Rows are padded to 16 bytes, so all four columns can be read, and those outside are not written.
-    const Matrix<T> columns = {m.data + col, m.rows, 4, m.stride, m.is_bfloat16};
+    const Matrix<T> columns = four_columns(m);
     float others[Count][4];
 #pragma unroll
     for (int i = 0; i < Count; i++) {
@@ -50,11 +50,21 @@ struct Patch {
 
   template <typename T>
   __device__ __forceinline__ void write(const Matrix<T> &m) const {
-    // The same stores twice: told that they are whole, the compiler drops their branches.
     if (col + 4 <= m.cols) {
-      write_columns(Matrix<T>{m.data + col, m.rows, 4, m.stride, m.is_bfloat16});
-    } else {
-      write_columns(Matrix<T>{m.data + col, m.rows, min(m.cols - col, 3), m.stride, m.is_bfloat16});
+      const Matrix<T> columns = four_columns(m);
+#pragma unroll
+      for (int i = 0; i < Count; i++) {
+        if (has(i)) {
+          store(columns, row + i * row_step, 0, values[i]);
+        }
+      }
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < Count; i++) {
+      if (has(i)) {
+        store_ragged(m, row + i * row_step, col, values[i]);
+      }
     }
   }
 
@@ -67,14 +77,10 @@ struct Patch {
   }
 
  private:
+  // The patch's columns as a matrix of their own, whose constant width spares each access a branch.
   template <typename T>
-  __device__ __forceinline__ void write_columns(const Matrix<T> &columns) const {
-#pragma unroll
-    for (int i = 0; i < Count; i++) {
-      if (has(i)) {
-        store(columns, row + i * row_step, 0, values[i]);
-      }
-    }
+  __device__ __forceinline__ Matrix<T> four_columns(const Matrix<T> &m) const {
+    return {m.data + col, m.rows, 4, m.stride, m.is_bfloat16};
   }
 };
 

@@ -67,17 +67,20 @@ struct Sums {
   }
 };
 
-// Sums the block's terms, and leaves shared memory free. Loads run ahead of the last tile too, where they
-// write zeros; that keeps branches out of the loop.
+// Sums the block's terms, and leaves shared memory free.
 __device__ __forceinline__ void multiply(const Product &product, const BlockShare &share,
                                          unsigned char *shared, const FragmentReader &reader, bool sums_rows,
                                          Sums &sums) {
-  TileLoader<LayoutA, THREADS> a(product.a, share.row, share.extent.rows, share.first, share.end);
-  TileLoader<LayoutB, THREADS> b(product.b, share.col, share.extent.cols, share.first, share.end);
+  const int last = share.first + max(share.depth_tiles - 1, 0) * TILE_DEPTH;
+  TileLoader<LayoutA, THREADS> a(product.a, share.row, share.extent.rows, last, share.end);
+  TileLoader<LayoutB, THREADS> b(product.b, share.col, share.extent.cols, last, share.end);
+  a.start_last(shared);
+  b.start_last(shared + LayoutA::bytes);
+  cp_async_commit();
 #pragma unroll
-  for (int stage = 0; stage < STAGES - 1; stage++) {
-    a.start_next(shared + stage * stage_bytes);
-    b.start_next(shared + stage * stage_bytes + LayoutA::bytes);
+  for (int stage = 1; stage < STAGES - 1; stage++) {
+    a.start_earlier(shared + stage * stage_bytes, stage < share.depth_tiles);
+    b.start_earlier(shared + stage * stage_bytes + LayoutA::bytes, stage < share.depth_tiles);
     cp_async_commit();
   }
   cp_async_wait<STAGES - 2>();
@@ -88,7 +91,7 @@ __device__ __forceinline__ void multiply(const Product &product, const BlockShar
   Fragments fragments[2];
   reader.read(shared, 0, fragments[0]);
 #pragma unroll 1
-  for (int tile = 0; tile < share.depth_tiles; tile++) {
+  for (int left = share.depth_tiles; left > 0; left--) {
 #pragma unroll
     for (int step = 0; step < steps; step++) {
       if (step == steps - 1) {
@@ -101,10 +104,10 @@ __device__ __forceinline__ void multiply(const Product &product, const BlockShar
       }
       reader.read(shared + reading, (step + 1) % steps, fragments[(step + 1) % 2]);
       if (step == 0) {
-        a.start_next(shared + writing);
+        a.start_earlier(shared + writing, left >= STAGES);
       }
       if (step == steps / 2 - 1) {
-        b.start_next(shared + writing + LayoutA::bytes);
+        b.start_earlier(shared + writing + LayoutA::bytes, left >= STAGES);
       }
       sums.add_products(fragments[step % 2]);
       if (sums_rows) {
@@ -159,13 +162,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) matmul(Product product,
   const int lane = threadIdx.x % warp_size;
   const int row = warp / warps_across * warp_rows;
   const int col = warp % warps_across * warp_cols;
-  const bool sums_rows = share.sums_rows(epilogue) && col == 0;
+  // Both columns of warps sum the rows: it takes no longer, and a branch of the whole block is cheaper.
+  const bool sums_rows = share.sums_rows(epilogue);
 
   Sums sums = {};
   const FragmentReader reader = {SquareReader<LayoutA, true>(row), SquareReader<LayoutB, false>(col)};
   multiply(product, share, shared, reader, sums_rows, sums);
 
-  if (sums_rows && lane % 4 == 0) {
+  if (sums_rows && col == 0 && lane % 4 == 0) {
 #pragma unroll
     for (int i = 0; i < 2 * squares_down; i++) {
       deliver_row_sum(product, epilogue, share.row + row + 8 * i + lane / 4, sums.rows[i / 2][i % 2 * 2]);

@@ -26,8 +26,13 @@ struct TileLayout {
   }
 };
 
-// Copies an operand's tiles in turn, with zeros for all that lies outside its live part. Neighbouring
-// threads take neighbouring chunks, and a thread takes the same chunk in every pass down the tile.
+// Copies an operand's tiles in turn. Neighbouring threads take neighbouring chunks, and a thread takes the
+// same chunk in every pass down the tile.
+//
+// Terms past the end are zeros. Only the last tile has any, so the tiles go from last to first: then the
+// main loop copies whole chunks or nothing, which takes half the instructions. A chunk that crosses the
+// side of the result brings its row's padding along, into sums that are never stored. A copy of no bytes
+// reads nothing, so its address may lie outside the operand.
 template <typename Layout, int Threads>
 struct TileLoader {
   static constexpr int pass_rows = Threads / Layout::chunks;
@@ -36,38 +41,50 @@ struct TileLoader {
 
   const bf16 *from;
   int stride;
-  int rows_left, cols_left;  // from this thread's first chunk to the edges
+  int side_left, terms_left;  // from this thread's first chunk of the last tile to the edges
   int offset;
 
-  // The tiles start at `corner` of the result's `side_end` rows or columns, and hold the terms from
-  // `first` up to `end`.
-  __device__ __forceinline__ TileLoader(const FloatMatrix &operand, int corner, int side_end, int first,
+  // The tiles start at `corner` of the result's `side_end` rows or columns. The last holds the terms
+  // from `last` up to `end`.
+  __device__ __forceinline__ TileLoader(const FloatMatrix &operand, int corner, int side_end, int last,
                                         int end) {
     const int tile_row = threadIdx.x / Layout::chunks;
     const int chunk = threadIdx.x % Layout::chunks;
-    const int row = (Layout::runs_deep ? corner : first) + tile_row;
-    const int col = (Layout::runs_deep ? first : corner) + chunk * chunk_values;
+    const int row = (Layout::runs_deep ? corner : last) + tile_row;
+    const int col = (Layout::runs_deep ? last : corner) + chunk * chunk_values;
     from = operand.as<bf16>().row(row) + col;
     stride = operand.stride;
-    rows_left = (Layout::runs_deep ? side_end : end) - row;
-    cols_left = (Layout::runs_deep ? end : side_end) - col;
+    side_left = side_end - (Layout::runs_deep ? row : col);
+    terms_left = end - (Layout::runs_deep ? col : row);
     offset = Layout::offset(tile_row, chunk);
   }
 
-  // A copy of no bytes reads nothing, so its address may lie outside the operand.
-  __device__ __forceinline__ void start_next(unsigned char *tile) {
-    const int bytes = min(max(cols_left, 0), chunk_values) * 2;
+  __device__ __forceinline__ void start_last(unsigned char *tile) const {
+    if (Layout::runs_deep) {
+      start(tile, side_left, min(max(terms_left, 0), chunk_values) * 2);
+    } else {
+      start(tile, side_left > 0 ? terms_left : 0, chunk_bytes);
+    }
+  }
+
+  // Where there is no earlier tile it writes zeros, which keeps branches out of the main loop.
+  __device__ __forceinline__ void start_earlier(unsigned char *tile, bool exists) {
+    if (Layout::runs_deep) {
+      from -= Layout::depth;
+      start(tile, exists ? side_left : 0, chunk_bytes);
+    } else {
+      from -= static_cast<long long>(Layout::depth) * stride;
+      start(tile, exists && side_left > 0 ? Layout::rows : 0, chunk_bytes);
+    }
+  }
+
+ private:
+  // Copies `bytes` of this thread's chunk in each of its rows among the next `rows`, and zeroes the rest.
+  __device__ __forceinline__ void start(unsigned char *tile, int rows, int bytes) const {
 #pragma unroll
     for (int row = 0; row < Layout::rows; row += pass_rows) {
       cp_async_16(tile + offset + row * Layout::row_bytes, from + static_cast<long long>(row) * stride,
-                  row < rows_left ? bytes : 0);
-    }
-    if (Layout::runs_deep) {
-      from += Layout::depth;
-      cols_left -= Layout::depth;
-    } else {
-      from += static_cast<long long>(Layout::depth) * stride;
-      rows_left -= Layout::depth;
+                  row < rows ? bytes : 0);
     }
   }
 };
