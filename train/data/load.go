@@ -1,0 +1,121 @@
+package data
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+
+	"github.com/espalier/espalier/internal/fault"
+)
+
+// LoadParallel loads two files in which line N of one is translated by line N of the other.
+func LoadParallel(sourcePath, targetPath string, options Options) (*Corpus, error) {
+	if options.SourceField != "" || options.TargetField != "" {
+		return nil, fault.Input("the source and target fields apply to one TSV or JSON Lines file, not to two aligned files")
+	}
+	return load(options, sourcePath, targetPath)
+}
+
+// LoadFile loads one file with a pair on each line, as tab-separated values or as JSON Lines; its
+// content tells which. A JSON object holds the two sides itself, or in its "translation".
+//
+// Unless the options name the fields, they are the keys or header names source and target (or src,
+// and tgt or trg), or else the two columns of a TSV file that has no header.
+func LoadFile(path string, options Options) (*Corpus, error) { return load(options, path) }
+
+func load(options Options, paths ...string) (*Corpus, error) {
+	options, err := options.resolved()
+	if err != nil {
+		return nil, err
+	}
+	var inputs []*input
+	for _, path := range paths {
+		in, err := openInput(path)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = in.file.Close() }()
+		inputs = append(inputs, in)
+	}
+	key := cacheKey(inputs, options)
+	path, lock, err := lockCache(options.CacheDir, key)
+	if err != nil {
+		if options.CacheDir != "" {
+			return nil, fault.Input("cannot use %s as the cache directory: %w", options.CacheDir, err)
+		}
+		return loadUncached(inputs, options, key)
+	}
+	defer func() { _ = lock.Unlock() }()
+
+	corpus, err := openCache(path, key)
+	reused := err == nil
+	if !reused {
+		if corpus, err = buildCache(path, key, inputs, options); err != nil {
+			return nil, err
+		}
+	}
+	corpus.summary.Report.Cache, corpus.summary.Report.Reused = path, reused
+	return corpus, nil
+}
+
+// cacheKey covers everything on which the cache file's content depends.
+func cacheKey(inputs []*input, options Options) string {
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%d %d %t %d %s %q %q\n", cacheVersion,
+		options.Vocab, options.Whitespace, options.MaxLength, options.Long, options.SourceField, options.TargetField)
+	for _, in := range inputs {
+		fmt.Fprintf(hash, "%x\n", in.digest)
+	}
+	if options.Tokenizer != nil {
+		hash.Write(options.Tokenizer.JSON())
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
+}
+
+// lockCache waits for any other load of the same corpus, so that processes which start together
+// tokenise it once.
+func lockCache(dir, key string) (path string, lock *flock.Flock, err error) {
+	if dir == "" {
+		if dir, err = os.UserCacheDir(); err != nil {
+			return "", nil, err
+		}
+		dir = filepath.Join(dir, "espalier", "corpus")
+	}
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return "", nil, err
+	}
+	lock = flock.New(filepath.Join(dir, key+".lock"))
+	return filepath.Join(dir, key+".tokens"), lock, lock.Lock()
+}
+
+// loadUncached serves a user with no home directory, as in many containers. The mapping outlives
+// the file's name.
+func loadUncached(inputs []*input, options Options, key string) (*Corpus, error) {
+	dir, err := os.MkdirTemp("", "espalier-corpus-")
+	if err != nil {
+		return nil, fault.Input("nowhere to write the tokenised corpus; name a cache directory: %w", err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	return buildCache(filepath.Join(dir, key), key, inputs, options)
+}
+
+// buildCache needs the lock. That lets the unfinished file have a fixed name, so that the next
+// load overwrites what a killed one left.
+func buildCache(path, key string, inputs []*input, options Options) (*Corpus, error) {
+	file, err := os.Create(path + ".partial")
+	if err != nil {
+		return nil, fmt.Errorf("writing the tokenised corpus: %w", err)
+	}
+	err = errors.Join(tokenise(file, key, inputs, options), file.Sync(), file.Close())
+	if err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(file.Name()))
+	}
+	return openCache(path, key)
+}

@@ -1,0 +1,129 @@
+package data
+
+import (
+	"cmp"
+	"io"
+	"runtime"
+	"strings"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/train/tokenizer"
+)
+
+// A chunk of pairs is one goroutine's work.
+const (
+	chunkPairs = 4096
+	chunkBytes = 512 << 10
+)
+
+// tokenPair is a textPair as ids, without EOS. Both sides of a blank pair are empty.
+type tokenPair struct {
+	source, target []int32
+	line           int
+}
+
+// tokenise writes the cache file for the inputs to out.
+func tokenise(out io.Writer, key string, inputs []*input, options Options) error {
+	vocabulary := options.Tokenizer
+	if vocabulary == nil {
+		var err error
+		if vocabulary, err = learn(inputs, options); err != nil {
+			return err
+		}
+	}
+	writer := newCacheWriter(out, key, vocabulary)
+	report := &writer.summary.Report
+	report.MaxLength, report.Policy = options.MaxLength, options.Long
+	err := encodePairs(inputs, options, vocabulary, func(pair tokenPair) error {
+		if len(pair.source) == 0 {
+			report.Blank.add(pair.line)
+			return nil
+		}
+		if max(len(pair.source), len(pair.target)) > options.MaxLength {
+			if report.Long.add(pair.line); options.Long != Truncate {
+				return nil
+			}
+		}
+		return writer.add(pair.source[:min(len(pair.source), options.MaxLength)], pair.target[:min(len(pair.target), options.MaxLength)])
+	})
+	var names []string
+	for _, in := range inputs {
+		err = cmp.Or(in.checkUnchanged(), err)
+		names = append(names, in.name)
+	}
+	if err := cmp.Or(err, report.check(strings.Join(names, " and "))); err != nil {
+		return err
+	}
+	return writer.finish()
+}
+
+// check refuses a corpus that breaks the Fail policy, or of which nothing is left.
+func (r Report) check(name string) error {
+	remarks := r.remarks()
+	if r.Policy == Fail && r.Long.Count > 0 {
+		return fault.Input("%s: %s; raise the maximum length, or skip or truncate long pairs", name, remarks[len(remarks)-1])
+	}
+	if r.Pairs == 0 {
+		return fault.Input("%s: %s", name, strings.Join(append([]string{"no usable sentence pairs"}, remarks...), "; "))
+	}
+	return nil
+}
+
+// learn makes one vocabulary for both sides, since the model ties their embeddings.
+func learn(inputs []*input, options Options) (*tokenizer.Tokenizer, error) {
+	var readErr error
+	sentences := func(yield func(string) bool) {
+		readErr = readPairs(inputs, options, func(pair textPair) bool {
+			return pair.blank() || yield(pair.source) && yield(pair.target)
+		})
+	}
+	method := tokenizer.LearnBPE
+	if options.Whitespace {
+		method = tokenizer.LearnWhitespace
+	}
+	learned, err := method(sentences, options.Vocab)
+	return learned, cmp.Or(readErr, err)
+}
+
+// encodePairs encodes on every core, and gives the pairs to accept in file order. Only a few
+// chunks are in memory at a time.
+func encodePairs(inputs []*input, options Options, vocabulary *tokenizer.Tokenizer, accept func(tokenPair) error) error {
+	var (
+		chunk     []textPair
+		size      int
+		running   []chan []tokenPair
+		acceptErr error
+	)
+	dispatch := func(leaveRunning int) {
+		result := make(chan []tokenPair, 1)
+		go func(chunk []textPair) { result <- encodeChunk(vocabulary, chunk) }(chunk)
+		chunk, size = make([]textPair, 0, len(chunk)), 0
+		for running = append(running, result); len(running) > leaveRunning; running = running[1:] {
+			for _, pair := range <-running[0] {
+				if acceptErr == nil {
+					acceptErr = accept(pair)
+				}
+			}
+		}
+	}
+	readErr := readPairs(inputs, options, func(pair textPair) bool {
+		chunk = append(chunk, pair)
+		if size += len(pair.source) + len(pair.target); size >= chunkBytes || len(chunk) == chunkPairs {
+			dispatch(runtime.GOMAXPROCS(0))
+		}
+		return acceptErr == nil
+	})
+	dispatch(0)
+	return cmp.Or(readErr, acceptErr)
+}
+
+func encodeChunk(vocabulary *tokenizer.Tokenizer, chunk []textPair) []tokenPair {
+	encoded := make([]tokenPair, len(chunk))
+	for i, pair := range chunk {
+		encoded[i].line = pair.line
+		if !pair.blank() {
+			encoded[i].source, encoded[i].target = vocabulary.Encode(pair.source), vocabulary.Encode(pair.target)
+		}
+	}
+	return encoded
+}
