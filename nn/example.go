@@ -1,6 +1,10 @@
 package nn
 
-import "gorgonia.org/tensor"
+import (
+	"iter"
+
+	"gorgonia.org/tensor"
+)
 
 // An Example is one item of a batch, such as a pair of sentences. Its inputs go by the names that
 // the model gave them, and each has a length of its own: nothing is padded.
@@ -10,4 +14,27 @@ type Example struct {
 	ID     int64
 	Tokens map[string][]int32
 	Values map[string]tensor.Tensor // float32, [length, width]
+}
+
+// length returns the rows of an input, or 0 if there is none of that name.
+func (e Example) length(name string) int {
+	if values := e.Values[name]; values != nil && values.Dims() > 0 {
+		return values.Shape()[0]
+	}
+	return len(e.Tokens[name])
+}
+
+func (e Example) lengths() iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		for name := range e.Tokens {
+			if !yield(name, e.length(name)) {
+				return
+			}
+		}
+		for name := range e.Values {
+			if !yield(name, e.length(name)) {
+				return
+			}
+		}
+	}
 }

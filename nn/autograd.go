@@ -1,0 +1,134 @@
+package nn
+
+import (
+	"slices"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+// Backward records the gradient of loss with respect to every parameter that it depends on.
+func (g *Graph) Backward(loss *Loss) {
+	switch {
+	case g.session.options.Optimizer == nil:
+		g.session.fail(errNoOptimizer)
+		return
+	case loss != g.loss || loss == nil:
+		g.failf("backward", "the loss belongs to another graph")
+		return
+	case loss.recorded:
+		g.failf("backward", "the gradient of this loss has been recorded already")
+		return
+	}
+	loss.record(true)
+	for _, record := range slices.Backward(g.backward) {
+		record()
+	}
+	g.backward, g.layer = nil, ""
+}
+
+// finish ends the recording of a graph whose loss is only to be measured.
+func (g *Graph) finish() {
+	if g.loss != nil && !g.loss.recorded {
+		g.loss.record(false)
+	}
+}
+
+// onBackward notes how to pass on the gradient of result, should it get one.
+func (g *Graph) onBackward(result Value, record func(grad kernels.Tensor)) {
+	layer := g.layer
+	g.backward = append(g.backward, func() {
+		if result.hasGrad {
+			g.layer = layer
+			record(result.grad)
+		}
+	})
+}
+
+// gradient returns where the next part of n's gradient goes, and whether it must be added to earlier
+// ones.
+func (n *node) gradient() (grad kernels.Tensor, accumulate bool) {
+	n.ungated = true
+	return n.gatedGradient()
+}
+
+// gatedGradient is gradient for a part that is zero wherever n is not positive.
+func (n *node) gatedGradient() (grad kernels.Tensor, accumulate bool) {
+	if n.grad.IsZero() {
+		n.grad = n.rows.temporary("gradient", n.tensor.DType, n.tensor.Cols)
+	}
+	accumulate, n.hasGrad = n.hasGrad, true
+	return n.grad, accumulate
+}
+
+// receive records op, with n's gradient as what it adds to.
+func (n *node) receive(op kernels.Pointwise) {
+	if !n.trained {
+		return
+	}
+	grad, accumulate := n.gradient()
+	op.Live, op.Out = n.rows.live, grad
+	if accumulate {
+		op.Add = grad
+	}
+	n.rows.graph.Record(&op)
+}
+
+// inherit adds part to n's gradient. Nothing else may need part afterwards: where it is the first, it
+// becomes the gradient, so a residual connection costs nothing on the way back.
+func (n *node) inherit(part kernels.Tensor) {
+	if n.trained && !n.hasGrad && !n.fixed && part.DType == n.tensor.DType {
+		n.grad, n.hasGrad, n.ungated = part, true, true
+		return
+	}
+	n.receive(kernels.Pointwise{X: part})
+}
+
+// overwritten returns where an op that cannot accumulate may write its part of n's gradient, and a
+// function to call once that op has been recorded.
+func (n *node) overwritten() (part kernels.Tensor, done func()) {
+	if n.trained && !n.hasGrad {
+		part, _ = n.gradient()
+		return part, func() {}
+	}
+	part = n.rows.temporary("gradient", n.tensor.DType, n.tensor.Cols)
+	return part, func() { n.receive(kernels.Pointwise{X: part}) }
+}
+
+// Layer records body under a name, which memory tables and errors use. An outermost layer is also the
+// unit that [GraphOptions.Recompute] computes again.
+func (g *Graph) Layer(name string, body func() Value) Value {
+	outer, first := g.layer, len(g.steps)
+	if outer != "" {
+		name = outer + "." + name
+	}
+	g.layer = name
+	result := body()
+	g.layer = outer
+	if outer == "" && g.options.Recompute {
+		steps := slices.Clone(g.steps[first:])
+		g.backward = append(g.backward, func() { g.recompute(steps) })
+	}
+	return result
+}
+
+// recompute records steps again, into new slots that later ops then read. The old ones are thus free
+// from their last use in the forward pass.
+func (g *Graph) recompute(steps []step) {
+	for _, step := range steps {
+		op := cloneOp(step.op)
+		for _, o := range kernels.Operands(op) {
+			old := slotOf(*o.Tensor)
+			if o.Access&kernels.Writes == 0 || g.replaced[old] != nil {
+				continue
+			}
+			if old.graph == nil {
+				g.failf(op.Name(), "it writes lasting memory inside the layer %s, which is to be recomputed", step.layer)
+			}
+			again := *old
+			again.pinned = false
+			g.replaced[old] = &again
+		}
+		g.layer = step.layer
+		g.Record(op)
+	}
+}

@@ -1,0 +1,49 @@
+package nn
+
+import (
+	"fmt"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+// A Cache holds attention's keys and values from one run to the next, for decoding a token at a
+// time. No gradient passes through it.
+type Cache struct {
+	keys, values kernels.Tensor
+}
+
+// NewCache plans a cache with the given number of rows.
+func (s *Session) NewCache(rows, width int) Cache {
+	const purpose = "key-value cache"
+	return Cache{s.Reserve(purpose, s.info.Operand, rows, width), s.Reserve(purpose, s.info.Operand, rows, width)}
+}
+
+// Store writes each row of keys and values to the cache's row that at names. Those must differ.
+func (c Cache) Store(keys, values Value, at Tokens) {
+	at.below(c.keys.Rows, "the cache")
+	store := func(v Value, out kernels.Tensor) {
+		v.rows.match("a cache", at.rows)
+		v.rows.graph.Record(&kernels.Scatter{Live: v.rows.live, X: v.operand().tensor, Index: at.tensor, Out: out})
+	}
+	store(keys, c.keys)
+	store(values, c.values)
+}
+
+// Attend is [Attend] on the cache. Each example has one start and one length, of at most longest,
+// which say what rows its queries see.
+func (c Cache) Attend(queries Value, start, length Tokens, longest, heads int) Value {
+	g := queries.rows.graph
+	g.inputs.checks = append(g.inputs.checks, func(e Example) error {
+		first, _ := start.bounds(e)
+		count, _ := length.bounds(e)
+		single := e.length(start.rows.name) == 1 && e.length(length.rows.name) == 1
+		if !single || first < 0 || count < 1 || int(count) > longest || int(first)+int(count) > c.keys.Rows {
+			return fmt.Errorf("its inputs %q and %q must name one range of 1 to %d rows in a cache of %d",
+				start.rows.name, length.rows.name, longest, c.keys.Rows)
+		}
+		return nil
+	})
+	spans := kernels.Spans{Start: start.tensor, Length: length.tensor, Longest: longest}
+	y, _ := recordAttention(queries.operand(), spans, c.keys, c.values, heads, false)
+	return y
+}

@@ -1,0 +1,179 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"runtime"
+	"strings"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+// GraphOptions are the settings of a [Graph].
+type GraphOptions struct {
+	Name     string // for messages and memory tables
+	Capacity Capacity
+	Training bool // turns dropout on
+	// Recompute saves memory: the values inside each [Graph.Layer] are computed again for the
+	// backward pass, rather than kept.
+	Recompute bool
+	// WholeGradients computes the gradients of pruned weights too, as regrowth needs. They have no
+	// part in an update.
+	WholeGradients bool
+}
+
+// A Graph is a program that is recorded once, by running model code on it, and replayed for each
+// batch. Recording computes nothing, and the first error sticks, so model code checks none.
+type Graph struct {
+	session *Session
+	name    string
+	options GraphOptions
+
+	steps    []step
+	backward []func()        // records each op's gradient; run in reverse
+	replaced map[*slot]*slot // values that have been computed again, and their new slots
+	layer    string
+	sites    uint32
+	inputs   inputs
+	loss     *Loss
+
+	scratch, size int64 // bytes of the arena, once planned
+	changes       bool  // whether it writes weights or masks
+	program       kernels.Program
+	parts         int // how many micro-batches its last batch made
+}
+
+// A step is a recorded op, and where it came from.
+type step struct {
+	op    kernels.Op
+	layer string
+}
+
+// Graph starts a new program. All the graphs of a session share one arena, which is as large as the
+// largest needs.
+func (s *Session) Graph(options GraphOptions) *Graph {
+	s.requireRecording()
+	g := &Graph{session: s, name: options.Name, options: options, replaced: map[*slot]*slot{}}
+	if g.name == "" {
+		g.name = fmt.Sprintf("graph %d", len(s.graphs)+1)
+	}
+	g.inputs.init(g)
+	s.graphs = append(s.graphs, g)
+	return g
+}
+
+// Err returns the first error in recording this or another graph of the session.
+func (g *Graph) Err() error { return g.session.err }
+
+// Temporary plans a tensor for ops given to [Graph.Record]. It takes room in the arena only from the
+// first op that uses it to the last.
+func (g *Graph) Temporary(name string, dtype kernels.DType, rows, cols int) kernels.Tensor {
+	if g.layer != "" {
+		name = g.layer + ": " + name
+	}
+	t := kernels.NewTensor(dtype, rows, cols)
+	return t.At(&slot{name: name, region: g.session.arena, size: t.Bytes(), graph: g}, 0)
+}
+
+// Record appends an op, on tensors from [Graph.Temporary], [Session.Reserve] and [Session.State].
+// It has no gradient. The graph keeps op, which the caller must not change.
+func (g *Graph) Record(op kernels.Op) {
+	s := g.session
+	s.requireRecording()
+	if shape := new(kernels.ShapeError); errors.As(kernels.Check(op, s.info.Operand), &shape) {
+		g.failf(shape.Op, "%s", shape.Problem)
+	}
+	for _, operand := range kernels.Operands(op) {
+		at := slotOf(*operand.Tensor)
+		if at == nil || at.graph != nil && at.graph != g {
+			g.failf(op.Name(), "%s belongs to another graph, or to none", operand.Name)
+			return
+		}
+		if again := g.replaced[at]; again != nil {
+			operand.Tensor.Buffer = again
+		}
+		if operand.Access&kernels.Writes != 0 && (at.region == s.weights || at.region == s.masks) {
+			g.changes = true
+		}
+	}
+	g.steps = append(g.steps, step{op, g.layer})
+}
+
+// failf reports a mistake in the model's code, at the line that called into this package.
+func (g *Graph) failf(op, format string, args ...any) {
+	err := &kernels.ShapeError{Op: op, Problem: fmt.Sprintf(format, args...)}
+	err.File, err.Line = caller()
+	g.session.fail(err)
+}
+
+func caller() (file string, line int) {
+	own := reflect.TypeFor[Graph]().PkgPath() + "."
+	counters := make([]uintptr, 32)
+	frames := runtime.CallersFrames(counters[:runtime.Callers(2, counters)])
+	for {
+		frame, more := frames.Next()
+		if !more || !strings.HasPrefix(frame.Function, own) {
+			return frame.File, frame.Line
+		}
+	}
+}
+
+// cloneOp copies an op, so that its tensors can be moved while the original's stay.
+func cloneOp(op kernels.Op) kernels.Op {
+	clone := reflect.New(reflect.TypeOf(op).Elem())
+	clone.Elem().Set(reflect.ValueOf(op).Elem())
+	cloneLists(clone.Elem())
+	return clone.Interface().(kernels.Op)
+}
+
+func cloneLists(v reflect.Value) {
+	switch {
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			cloneLists(v.Field(i))
+		}
+	case v.Kind() == reflect.Slice && v.CanSet():
+		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
+	}
+}
+
+// bind returns a copy of op on the device's own buffers.
+func (s *Session) bind(op kernels.Op) kernels.Op {
+	op = cloneOp(op)
+	for _, operand := range kernels.Operands(op) {
+		at := slotOf(*operand.Tensor)
+		*operand.Tensor = operand.Tensor.At(at.region.buffer, at.offset+operand.Tensor.Offset)
+	}
+	return op
+}
+
+func (g *Graph) compile() error {
+	s := g.session
+	if len(g.steps) == 0 {
+		return nil
+	}
+	ops := make([]kernels.Op, len(g.steps))
+	for i, step := range g.steps {
+		ops[i] = s.bind(step.op)
+	}
+	scratch := s.arena.bytes(0, g.scratch)
+	compile := s.device.Compile
+	if s.options.Debug {
+		compile = g.compileDebug
+	}
+	program, err := compile(ops, scratch)
+	if err == nil {
+		g.program = program
+	}
+	return err
+}
+
+// launch runs the program once.
+func (g *Graph) launch() error {
+	if g.program == nil {
+		return fmt.Errorf("%s computes nothing: it has no loss, output or op with a lasting effect", g.name)
+	}
+	g.session.lastRun = g
+	return g.program.Run()
+}

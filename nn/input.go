@@ -1,0 +1,72 @@
+package nn
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/espalier/espalier/internal/element"
+	"github.com/espalier/espalier/kernels"
+)
+
+// inputs is everything that a graph takes from the host. It lies in one slot, so that a batch costs
+// one copy.
+type inputs struct {
+	graph    *Graph
+	slot     *slot
+	staging  []byte
+	rows     []*rows
+	checks   []func(Example) error   // all pass before any part of a batch runs
+	feeders  []func(batch []Example) // fill the staging bytes, in order
+	examples kernels.Tensor
+}
+
+func (in *inputs) init(g *Graph) {
+	in.graph = g
+	in.slot = &slot{name: "inputs", region: g.session.arena, graph: g, pinned: true}
+}
+
+// add plans a tensor that feed fills for each batch.
+func add[T int32 | float32](in *inputs, shape kernels.Tensor, feed func(batch []Example, data []T)) kernels.Tensor {
+	t := shape.At(in.slot, in.slot.size)
+	in.slot.size += align(t.Bytes())
+	in.feeders = append(in.feeders, func(batch []Example) {
+		feed(batch, element.View[T](in.staging[t.Offset:][:t.Bytes()]))
+	})
+	return t
+}
+
+func (in *inputs) integers(count int, feed func(batch []Example, data []int32)) kernels.Tensor {
+	return add(in, kernels.NewTensor(kernels.Int32, 1, count), feed)
+}
+
+// liveExamples counts the examples of the batch.
+func (in *inputs) liveExamples() kernels.Live {
+	if in.examples.IsZero() {
+		in.examples = in.integers(1, func(batch []Example, data []int32) { data[0] = int32(len(batch)) })
+	}
+	return kernels.Live{Count: in.examples}
+}
+
+// Values declares an input of width columns that is found in [Example.Values].
+func (g *Graph) Values(name string, width int) Value {
+	r := g.rowsOf(name)
+	read := func(e Example) ([]float32, error) {
+		return elements[float32](fmt.Sprintf("its input %q", name), e.Values[name], []int{e.length(name), width})
+	}
+	g.inputs.checks = append(g.inputs.checks, func(e Example) error {
+		_, err := read(e)
+		return err
+	})
+	shape := kernels.NewTensor(kernels.Float32, r.Rows, max(width, 1))
+	t := add(&g.inputs, shape, func(batch []Example, data []float32) {
+		row := 0
+		for _, e := range batch {
+			values, _ := read(e) // checked above
+			for values := range slices.Chunk(values, shape.Cols) {
+				copy(data[row*shape.Stride:], values)
+				row++
+			}
+		}
+	})
+	return Value{&node{rows: r, tensor: t}}
+}

@@ -1,0 +1,178 @@
+package nn
+
+import "github.com/espalier/espalier/kernels"
+
+// Linear is the layer x·(Weight⊙mask)ᵀ + Bias. To tie an output projection to an embedding, make one
+// with the embedding's table as its Weight.
+type Linear struct {
+	Weight *Parameter // [out, in]
+	Bias   *Parameter // [out], or nil
+}
+
+// NewLinear declares a layer with the parameters name.weight and name.bias.
+func NewLinear(set *Parameters, name string, in, out int) Linear {
+	return Linear{set.Matrix(name+".weight", out, in, Xavier), set.Vector(name+".bias", out, Constant(0))}
+}
+
+// Apply returns the layer's output for x.
+func (l Linear) Apply(x Value) Value { return l.product(x.rows.graph).apply(x, epilogue{}) }
+
+// ApplyReLU returns max(Apply(x), 0), in one op.
+func (l Linear) ApplyReLU(x Value) Value {
+	return l.product(x.rows.graph).apply(x, epilogue{relu: true})
+}
+
+// AddTo returns residual + Dropout(Apply(x), rate), in one op.
+func (l Linear) AddTo(residual, x Value, rate float64) Value {
+	x.rows.match("a residual connection", residual.rows)
+	return l.product(x.rows.graph).apply(x, epilogue{dropout: x.rows.dropout(rate), residual: residual.as(kernels.Float32)})
+}
+
+// Projections are linear layers that share their input, such as attention's queries, keys and values.
+// They are computed as one product, but each has its own parameters and is pruned on its own.
+type Projections struct {
+	first Linear
+	count int
+}
+
+// NewProjections declares a layer for each name. Their width out must be a multiple of 8.
+func NewProjections(set *Parameters, in, out int, names ...string) Projections {
+	if out%8 != 0 || len(names) == 0 {
+		set.fail("the projections %q have width %d, but there must be some, and it must be a multiple of 8", names, out)
+	}
+	weights, biases := set.newStack(true), set.newStack(false)
+	p := Projections{count: len(names)}
+	for i, name := range names {
+		layer := Linear{set.add(weights, name+".weight", out, in, Xavier), set.add(biases, name+".bias", 1, out, Constant(0))}
+		if i == 0 {
+			p.first = layer
+		}
+	}
+	return p
+}
+
+// Apply returns each layer's output for x, in the order of their names.
+func (p Projections) Apply(x Value) []Value {
+	if p.count == 0 {
+		return nil
+	}
+	g, width := x.rows.graph, p.first.Weight.rows
+	whole := g.product(p.first.Weight, *g.session.stackOf(p.first.Bias)).apply(x, epilogue{})
+	whole.grad = x.rows.temporary("gradient", whole.tensor.DType, whole.Width())
+	parts := make([]Value, p.count)
+	for i := range parts {
+		parts[i] = Value{&node{
+			rows: x.rows, tensor: whole.tensor.ColRange(i*width, width), trained: true,
+			grad: whole.grad.ColRange(i*width, width), fixed: true,
+		}}
+	}
+	g.backward = append(g.backward, func() {
+		for _, part := range parts {
+			whole.hasGrad = whole.hasGrad || part.hasGrad
+		}
+		for _, part := range parts {
+			if whole.hasGrad && !part.hasGrad {
+				g.Record(&kernels.Copy{X: g.zeros(part.grad), Out: part.grad})
+			}
+		}
+	})
+	return parts
+}
+
+// zeros returns a tensor of zeros with the type and shape of like.
+func (g *Graph) zeros(like kernels.Tensor) kernels.Tensor {
+	t := g.Temporary("zeros", like.DType, like.Rows, like.Cols)
+	g.Record(&kernels.Fill{Out: kernels.NewTensor(kernels.Byte, 1, int(t.Bytes())).At(t.Buffer, 0)})
+	return t
+}
+
+// A product is a weight matrix and its bias, as the ops of a graph take them.
+type product struct {
+	graph        *Graph
+	weight, bias kernels.Parameter
+}
+
+func (l Linear) product(g *Graph) product {
+	var bias kernels.Parameter
+	if l.Bias != nil {
+		bias = g.session.State(l.Bias)
+	}
+	if !l.Weight.IsMatrix() || l.Weight.rows != l.Weight.stack.rows {
+		g.failf("matmul", "%s is a vector or one of several projections, and cannot be a layer's weight", l.Weight.name)
+	}
+	return g.product(l.Weight, bias)
+}
+
+// product plans the packed form of weight's stack, which only matrices that are multiplied need.
+func (g *Graph) product(weight *Parameter, bias kernels.Parameter) product {
+	s := g.session
+	state := s.stackOf(weight)
+	if state.Packed.IsZero() && s.plan == nil {
+		if size := s.target.PackedBytes(state.Values.Rows, state.Values.Cols, true); size > 0 {
+			state.Packed = s.packed.place("packed", kernels.NewTensor(kernels.Byte, 1, int(size)))
+		}
+	}
+	return product{g, *state, bias}
+}
+
+// An epilogue is what follows a product in the same op: a ReLU, or dropout and a residual connection.
+type epilogue struct {
+	relu     bool
+	dropout  kernels.Dropout
+	residual Value
+}
+
+func (p product) apply(x Value, then epilogue) Value {
+	x = x.operand()
+	g, r, operand := p.graph, x.rows, x.tensor.DType
+	op := &kernels.Matmul{
+		Live: r.live, X: x.tensor, W: p.weight.Weights, Bias: p.bias.Values, ReLU: then.relu, Dropout: then.dropout,
+	}
+	name, dtype := "linear output", operand
+	if then.residual.node != nil {
+		name, dtype, op.Residual = "residual stream", kernels.Float32, then.residual.tensor
+	}
+	y := r.value(name, dtype, p.weight.Values.Rows, true)
+	y.rectified, op.Y = then.relu, y.tensor
+	g.Record(op)
+
+	g.onBackward(y, func(grad kernels.Tensor) {
+		dy := grad
+		back := &kernels.Pointwise{Live: r.live, X: grad, Dropout: then.dropout}
+		if y.rectified && y.ungated {
+			back.Gate = y.tensor
+		}
+		if grad.DType != operand || back.Dropout.Rate > 0 || !back.Gate.IsZero() {
+			dy = r.temporary("gradient", operand, grad.Cols)
+			back.Out = dy
+			g.Record(back)
+		}
+		p.weightGradient(r.live, dy, x.tensor)
+		if x.trained {
+			g.Record(p.inputGradient(dy, x))
+		}
+		if then.residual.node != nil {
+			then.residual.inherit(grad)
+		}
+	})
+	return y
+}
+
+func (p product) weightGradient(live kernels.Live, dy, x kernels.Tensor) {
+	p.graph.Record(&kernels.MatmulWeightGrad{
+		Live: live, DY: dy, X: x, W: p.weight.Weights, Whole: p.graph.options.WholeGradients,
+		DW: p.weight.Grad, DBias: p.bias.Grad,
+	})
+}
+
+// inputGradient returns the op that passes dy back to x.
+func (p product) inputGradient(dy kernels.Tensor, x Value) *kernels.MatmulInputGrad {
+	op := &kernels.MatmulInputGrad{Live: x.rows.live, DY: dy, W: p.weight.Weights}
+	if x.rectified {
+		op.Gate = x.tensor
+		op.DX, op.Accumulate = x.gatedGradient()
+	} else {
+		op.DX, op.Accumulate = x.gradient()
+	}
+	return op
+}

@@ -1,0 +1,162 @@
+package nn
+
+import (
+	"cmp"
+	"errors"
+	"math"
+
+	"github.com/espalier/espalier/internal/element"
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/kernels"
+)
+
+var errNoOptimizer = errors.New("the session has no gradients: give it an optimizer in its options")
+
+// An Optimizer is [AdamW] or [SGD]. Weight decay is decoupled from the gradient, and applies to
+// matrices only.
+type Optimizer interface {
+	check() error
+	moments() int // float32 values of state for each weight
+	op(update kernels.Update, corrections kernels.Tensor) kernels.Op
+	corrections(age int64) (first, second float32)
+}
+
+// AdamW keeps 8 bytes of state for each weight.
+type AdamW struct {
+	Beta1, Beta2 float64 // by default 0.9 and 0.98
+	Epsilon      float64 // by default 1e-8
+	WeightDecay  float64
+}
+
+func (a AdamW) betas() (float64, float64) { return cmp.Or(a.Beta1, 0.9), cmp.Or(a.Beta2, 0.98) }
+
+func (a AdamW) check() error {
+	return cmp.Or(below("beta1", a.Beta1, 1), below("beta2", a.Beta2, 1), below("epsilon", a.Epsilon, math.Inf(1)),
+		below("weight decay", a.WeightDecay, math.Inf(1)))
+}
+
+func (AdamW) moments() int { return 2 }
+
+func (a AdamW) op(update kernels.Update, corrections kernels.Tensor) kernels.Op {
+	beta1, beta2 := a.betas()
+	update.WeightDecay = float32(a.WeightDecay)
+	return &kernels.AdamW{
+		Update: update, Corrections: corrections,
+		Beta1: float32(beta1), Beta2: float32(beta2), Epsilon: float32(cmp.Or(a.Epsilon, 1e-8)),
+	}
+}
+
+func (a AdamW) corrections(age int64) (first, second float32) {
+	beta1, beta2 := a.betas()
+	return float32(1 - math.Pow(beta1, float64(age))), float32(1 - math.Pow(beta2, float64(age)))
+}
+
+// SGD keeps 4 bytes of state for each weight with momentum, and none without.
+type SGD struct {
+	Momentum    float64
+	WeightDecay float64
+}
+
+func (o SGD) check() error {
+	return cmp.Or(below("momentum", o.Momentum, 1), below("weight decay", o.WeightDecay, math.Inf(1)))
+}
+
+func (o SGD) moments() int {
+	if o.Momentum == 0 {
+		return 0
+	}
+	return 1
+}
+
+func (o SGD) op(update kernels.Update, _ kernels.Tensor) kernels.Op {
+	update.WeightDecay = float32(o.WeightDecay)
+	return &kernels.SGD{Update: update, Momentum: float32(o.Momentum)}
+}
+
+func (SGD) corrections(int64) (first, second float32) { return 1, 1 }
+
+// below refuses a setting that is negative, NaN, or not below limit.
+func below(name string, value, limit float64) error {
+	switch {
+	case value >= 0 && value < limit:
+		return nil
+	case math.IsInf(limit, 1):
+		return fault.Input("%s is %v, but must be finite and not negative", name, value)
+	}
+	return fault.Input("%s is %v, but must be at least 0 and below %v", name, value, limit)
+}
+
+func (o Options) check() error {
+	if o.Optimizer == nil {
+		return nil
+	}
+	return cmp.Or(o.Optimizer.check(), below("the clipping norm", o.Clip, math.Inf(1)))
+}
+
+// updater is a session's program for one update, and its counters.
+type updater struct {
+	graph    *Graph
+	settings kernels.Tensor // the rate; from column 4, AdamW's corrections
+	norm     kernels.Tensor
+	count    int64 // updates so far, on which dropout is keyed
+	age      int64 // updates since the moments were zero
+}
+
+func (s *Session) recordUpdate() {
+	if s.options.Optimizer == nil {
+		return
+	}
+	u := &s.updater
+	u.graph = s.Graph(GraphOptions{Name: "update"})
+	u.settings, u.norm = s.figures(kernels.Float32, 8), s.figures(kernels.Float32, 1)
+	var parameters []kernels.Parameter
+	for _, st := range s.parameters.stacks {
+		parameters = append(parameters, *s.stacks[st])
+	}
+	u.graph.Record(&kernels.GradNorm{Parameters: parameters, Norm: u.norm})
+	update := kernels.Update{
+		Parameters: parameters, Norm: u.norm, Rate: u.settings.ColRange(0, 1), Clip: float32(s.options.Clip),
+	}
+	u.graph.Record(s.options.Optimizer.op(update, u.settings.ColRange(4, 2)))
+}
+
+// Update applies the gradients that have accumulated, at the given learning rate, and zeroes them. It
+// returns their norm before clipping. If that is not finite, the weights and moments stay as they were.
+func (s *Session) Update(rate float64) (Later[float64], error) {
+	norm, err := s.update(rate)
+	if err != nil {
+		return failed[float64](err), err
+	}
+	return norm, nil
+}
+
+func (s *Session) update(rate float64) (none Later[float64], err error) {
+	if s.options.Optimizer == nil {
+		return none, errNoOptimizer
+	}
+	if err := cmp.Or(below("the learning rate", rate, math.Inf(1)), s.settle()); err != nil {
+		return none, err
+	}
+	u := &s.updater
+	u.count++
+	u.age++
+	settings := [8]float32{0: float32(rate)}
+	settings[4], settings[5] = s.options.Optimizer.corrections(u.age)
+	if err := u.settings.Buffer.Write(0, element.Bytes(settings[:])); err != nil {
+		return none, err
+	}
+	if err := u.graph.launch(); err != nil {
+		return none, err
+	}
+	norm := make([]float32, 1)
+	return Later[float64]{u.norm.Buffer.ReadLater(0, element.Bytes(norm)), func() float64 { return float64(norm[0]) }}, nil
+}
+
+// ResetOptimizer forgets the optimizer's moments, as a rewind to earlier weights needs.
+func (s *Session) ResetOptimizer() error {
+	if err := s.running(); err != nil {
+		return err
+	}
+	s.updater.age = 0
+	return s.clear(s.moments)
+}

@@ -1,0 +1,96 @@
+package nn
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+// A life is the range of steps in which a slot of the arena holds something that matters.
+type life struct {
+	slot        *slot
+	first, last int
+}
+
+// dropDeadSteps removes the ops whose results nothing reads, such as the last one of a recomputed
+// layer.
+func (g *Graph) dropDeadSteps() {
+	read := map[*slot]bool{}
+	var alive []step
+	for _, step := range slices.Backward(g.steps) {
+		operands := kernels.Operands(step.op)
+		matters := slices.ContainsFunc(operands, func(o kernels.Operand) bool {
+			s := slotOf(*o.Tensor)
+			return o.Access&kernels.Writes != 0 && (s.graph == nil || s.pinned || read[s])
+		})
+		if !matters {
+			continue
+		}
+		for _, o := range operands {
+			if o.Access&kernels.Reads != 0 {
+				read[slotOf(*o.Tensor)] = true
+			}
+		}
+		alive = append(alive, step)
+	}
+	slices.Reverse(alive)
+	g.steps = alive
+}
+
+// lives lists the graph's slots in the arena, in the order of their first use.
+func (g *Graph) lives() []life {
+	lives := []life{{g.inputs.slot, 0, len(g.steps)}}
+	index := map[*slot]int{g.inputs.slot: 0}
+	for at, step := range g.steps {
+		for _, o := range kernels.Operands(step.op) {
+			s := slotOf(*o.Tensor)
+			if s.graph == nil {
+				continue
+			}
+			if _, seen := index[s]; !seen {
+				index[s] = len(lives)
+				lives = append(lives, life{slot: s, first: at})
+			}
+			lives[index[s]].last = at
+			if s.pinned {
+				lives[index[s]].last = len(g.steps)
+			}
+		}
+	}
+	return lives
+}
+
+// layOut gives every slot of the graph its offset in the arena, after the scratch that ops share.
+func (g *Graph) layOut() {
+	g.dropDeadSteps()
+	for _, step := range g.steps {
+		g.scratch = max(g.scratch, align(g.session.target.ScratchBytes(step.op)))
+	}
+	g.size = pack(g.lives(), g.scratch)
+}
+
+// pack places slots from base on, so that two share bytes only if their lives do not overlap, and
+// returns the end. The largest go first, each into the lowest gap that holds it.
+func pack(lives []life, base int64) (end int64) {
+	slices.SortStableFunc(lives, func(a, b life) int { return cmp.Compare(b.slot.size, a.slot.size) })
+	end = base
+	var placed []life // by offset
+	for _, l := range lives {
+		offset := base
+		for _, other := range placed {
+			if other.last < l.first || l.last < other.first {
+				continue
+			}
+			if offset+l.slot.size <= other.slot.offset {
+				break
+			}
+			offset = max(offset, other.slot.offset+align(other.slot.size))
+		}
+		l.slot.offset = offset
+		end = max(end, offset+align(l.slot.size))
+		at, _ := slices.BinarySearchFunc(placed, offset, func(o life, at int64) int { return cmp.Compare(o.slot.offset, at) })
+		placed = slices.Insert(placed, at, l)
+	}
+	return end
+}

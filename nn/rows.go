@@ -1,0 +1,125 @@
+package nn
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/espalier/espalier/internal/random"
+	"github.com/espalier/espalier/kernels"
+)
+
+// rows is what the rows of a value stand for: the positions of one input, example after example.
+type rows struct {
+	Extent
+	graph *Graph
+	name  string
+	live  kernels.Live
+	count int // in the batch last fed
+	// These are planned when first needed.
+	spans kernels.Spans
+	keys  kernels.Tensor
+}
+
+func (g *Graph) rowsOf(name string) *rows {
+	in := &g.inputs
+	if at := slices.IndexFunc(in.rows, func(r *rows) bool { return r.name == name }); at >= 0 {
+		return in.rows[at]
+	}
+	r := &rows{Extent: g.options.Capacity.Inputs[name], graph: g, name: name}
+	if r.Longest == 0 || r.Longest > r.Rows {
+		r.Longest = r.Rows
+	}
+	if r.Rows < 1 || g.options.Capacity.Examples < 1 {
+		g.failf("input", "the capacity of %s has no room for %q: it has %d examples and the inputs %v",
+			g.name, name, g.options.Capacity.Examples, g.options.Capacity.Inputs)
+		r.Extent = Extent{1, 1}
+	}
+	r.live.Count = in.integers(1, func(batch []Example, data []int32) {
+		r.count = r.total(batch)
+		data[0] = int32(r.count)
+	})
+	in.checks = append(in.checks, func(e Example) error {
+		switch length := e.length(name); {
+		case length == 0:
+			return fmt.Errorf("its input %q is missing or empty", name)
+		case length > r.Longest:
+			return fmt.Errorf("its input %q has length %d, but the capacity's longest is %d", name, length, r.Longest)
+		}
+		return nil
+	})
+	in.rows = append(in.rows, r)
+	return r
+}
+
+func (r *rows) total(batch []Example) (count int) {
+	for _, e := range batch {
+		count += e.length(r.name)
+	}
+	return count
+}
+
+// perRow plans a vector with an entry for each row, which fill writes an example at a time.
+func (r *rows) perRow(fill func(e Example, data []int32)) kernels.Tensor {
+	return r.graph.inputs.integers(r.Rows, func(batch []Example, data []int32) {
+		for _, e := range batch {
+			length := e.length(r.name)
+			fill(e, data[:length])
+			data = data[length:]
+		}
+	})
+}
+
+// sequences says where each example's rows lie.
+func (r *rows) sequences() kernels.Spans {
+	if r.spans.Longest == 0 {
+		in, examples := &r.graph.inputs, r.graph.options.Capacity.Examples
+		r.spans.Longest = r.Longest
+		r.spans.Length = in.integers(examples, func(batch []Example, data []int32) {
+			for i, e := range batch {
+				data[i] = int32(e.length(r.name))
+			}
+		})
+		r.spans.Start = in.integers(examples, func(batch []Example, data []int32) {
+			start := 0
+			for i, e := range batch {
+				data[i] = int32(start)
+				start += e.length(r.name)
+			}
+		})
+	}
+	return r.spans
+}
+
+// dropout returns the setting for one new use of dropout on these rows.
+func (r *rows) dropout(rate float64) kernels.Dropout {
+	g, s := r.graph, r.graph.session
+	if !(rate >= 0 && rate < 1) {
+		g.failf("dropout", "the rate is %v, but must be at least 0 and below 1", rate)
+	}
+	if rate == 0 || !g.options.Training {
+		return kernels.Dropout{}
+	}
+	if r.keys.IsZero() {
+		r.keys = r.perRow(func(e Example, keys []int32) {
+			example := random.Key(s.options.Seed, uint64(s.updater.count), uint64(e.ID))
+			for position := range keys {
+				keys[position] = int32(random.Mix(example + uint32(position)*random.Step))
+			}
+		})
+	}
+	g.sites++
+	return kernels.Dropout{Rate: float32(rate), Site: g.sites, Keys: r.keys}
+}
+
+// match requires that two inputs have the same length in every example, as op combines their rows.
+func (r *rows) match(op string, other *rows) {
+	if r == other {
+		return
+	}
+	r.graph.inputs.checks = append(r.graph.inputs.checks, func(e Example) error {
+		if a, b := e.length(r.name), e.length(other.name); a != b {
+			return fmt.Errorf("%s pairs %q, of length %d, with %q, of length %d", op, r.name, a, other.name, b)
+		}
+		return nil
+	})
+}

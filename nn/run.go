@@ -1,0 +1,91 @@
+package nn
+
+import (
+	"fmt"
+
+	"github.com/espalier/espalier/internal/fault"
+)
+
+// Run replays the graph on a batch, in as many micro-batches as its capacity makes necessary. After
+// [Graph.Backward], that adds the gradient of the batch's mean loss to the parameters' gradients.
+// A graph without inputs takes nil. Run may return before the device has finished.
+//
+// A batch with a bad example is refused whole, and changes nothing.
+func (g *Graph) Run(batch []Example) error { return g.Accumulate(batch, 1) }
+
+// Accumulate is Run for one of several batches that make an update: its gradient is multiplied by
+// share. For a mean over all their tokens, share is this batch's part of them.
+func (g *Graph) Accumulate(batch []Example, share float64) error {
+	s, in := g.session, &g.inputs
+	if err := s.running(); err != nil {
+		return err
+	}
+	if len(in.rows) == 0 {
+		s.upkeep.stale = s.upkeep.stale || g.changes
+		return g.launch()
+	}
+	for at, example := range batch {
+		for _, check := range in.checks {
+			if err := check(example); err != nil {
+				return fault.Input("example %d of the batch (ID %d): %w", at, example.ID, err)
+			}
+		}
+	}
+	if err := s.settle(); err != nil {
+		return err
+	}
+	s.upkeep.stale = g.changes
+	if g.loss != nil {
+		g.loss.begin(batch, share)
+	}
+	if in.staging == nil {
+		in.staging = make([]byte, in.slot.size)
+	}
+	for g.parts = 0; len(batch) > 0; g.parts++ {
+		count := g.fitting(batch)
+		for _, feed := range in.feeders {
+			feed(batch[:count])
+		}
+		if err := in.slot.Write(0, in.staging); err != nil {
+			return err
+		}
+		if err := g.launch(); err != nil {
+			return fmt.Errorf("running %s: %w", g.name, err)
+		}
+		batch = batch[count:]
+	}
+	return nil
+}
+
+// fitting returns how many examples, from the first on, the graph holds at once. One always fits.
+func (g *Graph) fitting(batch []Example) int {
+	count := min(len(batch), g.options.Capacity.Examples)
+	for _, r := range g.inputs.rows {
+		used := 0
+		for at, example := range batch[:count] {
+			if used += example.length(r.name); used > r.Rows {
+				count = at
+				break
+			}
+		}
+	}
+	return count
+}
+
+// A Later is a result that the device may still be working on. Waiting for it only after the next
+// step has been started keeps a GPU busy.
+type Later[T any] struct {
+	wait  func() error
+	value func() T
+}
+
+// Wait returns the result.
+func (l Later[T]) Wait() (T, error) {
+	if err := l.wait(); err != nil {
+		var none T
+		return none, err
+	}
+	return l.value(), nil
+}
+
+func failed[T any](err error) Later[T] { return Later[T]{wait: func() error { return err }} }

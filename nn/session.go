@@ -1,0 +1,277 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/kernels"
+)
+
+// Options are the settings of a [Session]. The zero value suits inference.
+type Options struct {
+	Optimizer Optimizer // without one, there are no gradients
+	Clip      float64   // the limit on the gradient's norm; 0 for none
+	Seed      uint64    // for starting weights and dropout
+	// MemoryLimit bounds the plan's total, in bytes. By default it is what the device has free.
+	MemoryLimit int64
+	// Debug runs op by op, fills dead memory with NaN, and names the first op with a bad output.
+	Debug bool
+}
+
+// A Session is a model's weights on a device, with the programs that use them.
+//
+// First record every [Graph]; then [Session.Start] plans and allocates all the memory there will
+// ever be. The first error in recording sticks, and Plan and Start return it. A Session serves one
+// goroutine at a time.
+type Session struct {
+	target     kernels.Target
+	info       kernels.Info
+	parameters *Parameters
+	options    Options
+	err        error
+
+	weights, packed, gradients, moments, masks, small, arena *region
+	regions                                                  []*region
+
+	stacks    map[*stack]*kernels.Parameter
+	constants map[string]constant
+	saved     []kernels.Tensor // reserved tensors that belong in a checkpoint
+	graphs    []*Graph
+	plan      *Plan // set once recording has ended
+
+	updater updater
+	upkeep  upkeep
+	device  kernels.Device // set while running
+	lastRun *Graph         // whose values the arena holds
+}
+
+// A constant is a table that is computed on the host and never changes.
+type constant struct {
+	tensor kernels.Tensor
+	row    func(index int, values []float32)
+}
+
+// NewSession prepares a session. It allocates nothing yet, so a target from device.Describe will do
+// for planning; to start, the target must be a [kernels.Device].
+func NewSession(target kernels.Target, parameters *Parameters, options Options) *Session {
+	s := &Session{
+		target: target, info: target.Info(), parameters: parameters, options: options, err: parameters.err,
+		stacks: map[*stack]*kernels.Parameter{}, constants: map[string]constant{},
+	}
+	s.weights, s.packed, s.gradients = s.region("weights"), s.region("packed weights"), s.region("gradients")
+	s.moments, s.masks = s.region("optimizer state"), s.region("masks")
+	s.arena, s.small = s.region("activations"), s.region("tables and figures")
+	if len(parameters.list) == 0 {
+		s.fail(fault.Input("the model has no parameters"))
+	}
+	s.fail(options.check())
+	for _, st := range parameters.stacks {
+		s.stacks[st] = s.placeStack(st)
+	}
+	return s
+}
+
+func (s *Session) region(name string) *region {
+	for _, r := range s.regions {
+		if r.name == name {
+			return r
+		}
+	}
+	r := &region{name: name}
+	s.regions = append(s.regions, r)
+	return r
+}
+
+func (s *Session) placeStack(st *stack) *kernels.Parameter {
+	shape := kernels.NewTensor(kernels.Float32, st.rows, st.cols)
+	state := &kernels.Parameter{Decay: st.matrix}
+	state.Values = s.weights.place("weights", shape)
+	if st.matrix {
+		state.Mask = s.masks.place("mask", kernels.NewTensor(kernels.Bit, st.rows, st.cols))
+	}
+	if s.options.Optimizer != nil {
+		state.Grad = s.gradients.place("gradient", shape)
+		for _, moment := range []*kernels.Tensor{&state.Mean, &state.Variance}[:s.options.Optimizer.moments()] {
+			*moment = s.moments.place("moment", shape)
+		}
+	}
+	return state
+}
+
+func (s *Session) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// Parameters returns the model's parameters.
+func (s *Session) Parameters() *Parameters { return s.parameters }
+
+// State returns the tensors of p, for ops given to [Graph.Record]. When such an op writes weights or
+// masks, the session zeroes the pruned weights and packs the rest before they are next used.
+func (s *Session) State(p *Parameter) kernels.Parameter {
+	whole := s.stackOf(p)
+	state := *whole
+	state.Packed = kernels.Tensor{}
+	for _, t := range []*kernels.Tensor{&state.Values, &state.Mask, &state.Grad, &state.Mean, &state.Variance} {
+		if p.IsMatrix() {
+			*t = t.RowRange(p.first, p.rows)
+		} else if !t.IsZero() {
+			*t = t.ColRange(p.first, p.cols)
+		}
+	}
+	return state
+}
+
+// stackOf returns the tensors of the whole stack that p is in.
+func (s *Session) stackOf(p *Parameter) *kernels.Parameter {
+	state := s.stacks[p.stack]
+	if state == nil {
+		s.fail(fmt.Errorf("parameter %q was not in the session's set when the session was made", p.name))
+		return &kernels.Parameter{}
+	}
+	return state
+}
+
+// Reserve plans a tensor that keeps its content from one program to the next, and starts as zeros.
+// It counts toward the line of the plan named by purpose. Once the session has started, its Buffer
+// can be read and written.
+func (s *Session) Reserve(purpose string, dtype kernels.DType, rows, cols int) kernels.Tensor {
+	s.requireRecording()
+	return s.region(purpose).place(purpose, kernels.NewTensor(dtype, rows, cols))
+}
+
+// ReserveSaved is Reserve for a tensor that is part of the training state, and is saved with it
+// under the given name.
+func (s *Session) ReserveSaved(purpose, name string, dtype kernels.DType, rows, cols int) kernels.Tensor {
+	t := s.Reserve(purpose, dtype, rows, cols)
+	slotOf(t).name = name
+	s.saved = append(s.saved, t)
+	return t
+}
+
+// figures plans a few numbers that the host exchanges with a program.
+func (s *Session) figures(dtype kernels.DType, count int) kernels.Tensor {
+	return s.Reserve(s.small.name, dtype, 1, count)
+}
+
+func (s *Session) requireRecording() {
+	if s.plan != nil {
+		s.fail(errors.New("the session's memory has been planned: record every graph before Plan or Start"))
+	}
+}
+
+// Start allocates the planned memory, compiles the graphs and draws the starting weights. If the
+// plan is over the limit or the device refuses, it returns a [*kernels.OutOfMemoryError] and holds
+// nothing.
+func (s *Session) Start() error {
+	device, ok := s.target.(kernels.Device)
+	if !ok {
+		return errors.New("the session was made for planning only: give NewSession an open device")
+	}
+	if s.device != nil || s.arena.buffer != nil {
+		return errors.New("the session has started already")
+	}
+	plan, err := s.Plan()
+	if err != nil {
+		return err
+	}
+	limit, err := MemoryLimit(device, s.options.MemoryLimit)
+	if err != nil {
+		return err
+	}
+	if plan.Total > limit {
+		return plan.refusal(limit, nil)
+	}
+	s.device = device
+	if err = s.start(); err == nil {
+		return nil
+	}
+	if refused := new(kernels.OutOfMemoryError); errors.As(err, &refused) {
+		var held int64
+		for _, r := range s.regions {
+			if r.buffer != nil {
+				held += r.size
+			}
+		}
+		err = plan.refusal(min(limit, held+refused.Limit), refused.Err)
+	}
+	return errors.Join(err, s.Close())
+}
+
+func (s *Session) start() error {
+	for _, r := range s.regions {
+		if r.size == 0 {
+			continue
+		}
+		buffer, err := s.device.Alloc(r.size)
+		if err != nil {
+			return err
+		}
+		r.buffer = buffer
+	}
+	// Touching every page now makes a system that overcommits fail before step 1, not hours in.
+	if err := s.clear(s.regions...); err != nil {
+		return err
+	}
+	for _, g := range s.graphs {
+		if err := g.compile(); err != nil {
+			return fmt.Errorf("compiling %s: %w", g.name, err)
+		}
+	}
+	return s.initialize()
+}
+
+// clear zeroes whole regions.
+func (s *Session) clear(regions ...*region) error {
+	var ops []kernels.Op
+	for _, r := range regions {
+		if r.size > 0 {
+			ops = append(ops, &kernels.Fill{Out: r.bytes(0, r.size)})
+		}
+	}
+	return s.runOnce(ops...)
+}
+
+// runOnce runs ops that need no scratch.
+func (s *Session) runOnce(ops ...kernels.Op) error {
+	if len(ops) == 0 {
+		return nil
+	}
+	program, err := s.device.Compile(ops, kernels.Tensor{})
+	if err != nil {
+		return err
+	}
+	return errors.Join(program.Run(), s.device.Wait(), program.Close())
+}
+
+// running returns what stands in the way of using the device.
+func (s *Session) running() error {
+	if s.err == nil && s.device == nil {
+		return errNotRunning
+	}
+	return s.err
+}
+
+// Close frees the session's memory and programs, but leaves the device open.
+func (s *Session) Close() error {
+	if s.device == nil {
+		return nil
+	}
+	errs := []error{s.device.Wait()}
+	for _, g := range s.graphs {
+		if g.program != nil {
+			errs = append(errs, g.program.Close())
+			g.program = nil
+		}
+	}
+	for _, r := range s.regions {
+		if r.buffer != nil {
+			errs = append(errs, r.buffer.Close())
+			r.buffer = nil
+		}
+	}
+	s.device, s.lastRun = nil, nil
+	return errors.Join(errs...)
+}

@@ -1,0 +1,81 @@
+package nn
+
+import (
+	"errors"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+// slotAlignment keeps every slot on a boundary that suits all kernels and cache lines.
+const slotAlignment = 256
+
+func align(bytes int64) int64 { return (bytes + slotAlignment - 1) / slotAlignment * slotAlignment }
+
+var errNotRunning = errors.New("the session has not started, or has been closed")
+
+// A region is one allocation on the device, and one line of the plan.
+type region struct {
+	name   string
+	size   int64
+	buffer kernels.Buffer // nil until the session starts
+}
+
+// place adds a slot for t at the end of the region.
+func (r *region) place(name string, t kernels.Tensor) kernels.Tensor {
+	s := &slot{name: name, region: r, offset: r.size, size: t.Bytes()}
+	r.size += align(s.size)
+	return t.At(s, 0)
+}
+
+// A slot stands in for memory while ops are recorded, before any has been allocated. It is a
+// [kernels.Buffer], so that a recorded op is an ordinary one.
+type slot struct {
+	name         string
+	region       *region
+	offset, size int64
+
+	// These are for slots in the arena, whose offsets the planner chooses.
+	graph  *Graph
+	pinned bool  // lives to the end of its graph's program
+	rows   *rows // what its rows stand for, if it holds a value of the model
+	skip   int   // live rows that come before its first
+}
+
+func slotOf(t kernels.Tensor) *slot {
+	s, _ := t.Buffer.(*slot)
+	return s
+}
+
+func (s *slot) Size() int64 { return s.size }
+
+func (s *slot) Write(offset int64, data []byte) error {
+	if s.region.buffer == nil {
+		return errNotRunning
+	}
+	return s.region.buffer.Write(s.offset+offset, data)
+}
+
+func (s *slot) Read(offset int64, data []byte) error {
+	if s.region.buffer == nil {
+		return errNotRunning
+	}
+	return s.region.buffer.Read(s.offset+offset, data)
+}
+
+func (s *slot) ReadLater(offset int64, data []byte) func() error {
+	if s.region.buffer == nil {
+		return func() error { return errNotRunning }
+	}
+	return s.region.buffer.ReadLater(s.offset+offset, data)
+}
+
+// Close does nothing: the session owns the memory.
+func (s *slot) Close() error { return nil }
+
+// bytes returns a range of the region, for [kernels.Fill] and scratch.
+func (r *region) bytes(offset, size int64) kernels.Tensor {
+	if size == 0 {
+		return kernels.Tensor{}
+	}
+	return kernels.NewTensor(kernels.Byte, 1, int(size)).At(r.buffer, offset)
+}

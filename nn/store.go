@@ -1,0 +1,186 @@
+package nn
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn/safetensors"
+)
+
+// MaskPrefix, before a matrix's name, names its mask in a file: U8 [rows, ⌈columns/8⌉], in which
+// bit c%8 of byte c/8 is set if column c is kept.
+const MaskPrefix = "mask/"
+
+const countersName = "state/counters"
+
+// An entry is a tensor on the device, and how it appears in a file. No stride or packed form shows
+// there, so a file suits any device.
+type entry struct {
+	safetensors.Info
+	tensor kernels.Tensor
+}
+
+var storedTypes = map[kernels.DType]safetensors.DType{
+	kernels.Float32: safetensors.F32, kernels.BFloat16: safetensors.BF16, kernels.Int32: safetensors.I32,
+	kernels.Int64: safetensors.I64, kernels.Byte: safetensors.U8, kernels.Bit: safetensors.U8,
+}
+
+func newEntry(name string, t kernels.Tensor, shape ...int) entry {
+	if t.DType == kernels.Bit {
+		shape = []int{t.Rows, rowBytes(t)}
+	}
+	return entry{safetensors.Info{Name: name, DType: storedTypes[t.DType], Shape: shape}, t}
+}
+
+func (s *Session) modelEntries() (weights, masks []entry) {
+	for _, p := range s.parameters.list {
+		state := s.State(p)
+		weights = append(weights, newEntry(p.name, state.Values, p.Shape()...))
+		if p.IsMatrix() {
+			masks = append(masks, newEntry(MaskPrefix+p.name, state.Mask))
+		}
+	}
+	return weights, masks
+}
+
+func (s *Session) stateEntries() []entry {
+	entries, masks := s.modelEntries()
+	for _, p := range s.parameters.list {
+		state := s.State(p)
+		if !state.Mean.IsZero() {
+			entries = append(entries, newEntry("mean/"+p.name, state.Mean, p.Shape()...))
+		}
+		if !state.Variance.IsZero() {
+			entries = append(entries, newEntry("variance/"+p.name, state.Variance, p.Shape()...))
+		}
+	}
+	for _, t := range s.saved {
+		entries = append(entries, newEntry("state/"+slotOf(t).name, t, t.Rows, t.Cols))
+	}
+	return append(entries, masks...)
+}
+
+// ModelTensors lists the weights and masks for [safetensors.Write], which reads them from the device
+// a piece at a time. Weights go by their parameters' names, and pruned ones are zero.
+func (s *Session) ModelTensors() ([]safetensors.Tensor, error) {
+	return s.tensors(slices.Concat(s.modelEntries()))
+}
+
+// StateTensors is ModelTensors with all else that training needs to go on from the last update: the
+// optimizer's moments and counters, and the tensors from [Session.ReserveSaved].
+func (s *Session) StateTensors() ([]safetensors.Tensor, error) {
+	tensors, err := s.tensors(s.stateEntries())
+	if err != nil {
+		return nil, err
+	}
+	counters := [2]int64{s.updater.count, s.updater.age}
+	return slices.Insert(tensors, 0, safetensors.Tensor{
+		Info:  safetensors.Info{Name: countersName, DType: safetensors.I64, Shape: []int{len(counters)}},
+		Write: func(w io.Writer) error { return binary.Write(w, binary.LittleEndian, counters) },
+	}), nil
+}
+
+func (s *Session) tensors(entries []entry) ([]safetensors.Tensor, error) {
+	if err := s.settle(); err != nil {
+		return nil, err
+	}
+	tensors := make([]safetensors.Tensor, len(entries))
+	for i, e := range entries {
+		tensors[i] = safetensors.Tensor{Info: e.Info, Write: func(w io.Writer) error {
+			return readRows(e.tensor, func(_ int, row []byte) error {
+				_, err := w.Write(row)
+				return err
+			})
+		}}
+	}
+	return tensors, nil
+}
+
+// LoadModel reads every parameter from a file, in any floating-point type, with its mask if the file
+// has one. If a tensor is missing or has another shape, nothing changes.
+func (s *Session) LoadModel(file *safetensors.File) error {
+	weights, masks := s.modelEntries()
+	var absent []entry
+	for _, mask := range masks {
+		if _, ok := file.Lookup(mask.Name); ok {
+			weights = append(weights, mask)
+		} else {
+			absent = append(absent, mask)
+		}
+	}
+	if err := s.load(file, weights); err != nil {
+		return err
+	}
+	for _, mask := range absent {
+		if err := keepAll(mask.tensor); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// LoadState reads what [Session.StateTensors] listed, and drops any gradient that has accumulated.
+func (s *Session) LoadState(file *safetensors.File) error {
+	var counters [2]int64
+	reader, err := file.Reader(countersName)
+	if err == nil {
+		err = binary.Read(reader, binary.LittleEndian, &counters)
+	}
+	if err != nil {
+		return fault.Input("the file holds no training state: %w", err)
+	}
+	if err := s.load(file, s.stateEntries()); err != nil {
+		return err
+	}
+	s.updater.count, s.updater.age = counters[0], counters[1]
+	return s.clear(s.gradients)
+}
+
+func (s *Session) load(file *safetensors.File, entries []entry) error {
+	if err := s.running(); err != nil {
+		return err
+	}
+	floats := []safetensors.DType{safetensors.F64, safetensors.F16, safetensors.BF16}
+	for _, e := range entries {
+		stored, ok := file.Lookup(e.Name)
+		if !ok {
+			return fault.Input("the file has no tensor %q", e.Name)
+		}
+		convertible := e.DType == safetensors.F32 && slices.Contains(floats, stored.DType)
+		if !slices.Equal(stored.Shape, e.Shape) || stored.DType != e.DType && !convertible {
+			return fault.Input("the file's %q is %s %v, but the model's is %s %v",
+				e.Name, stored.DType, stored.Shape, e.DType, e.Shape)
+		}
+	}
+	s.upkeep.stale = true
+	for _, e := range entries {
+		if err := e.load(file); err != nil {
+			return fmt.Errorf("loading %q: %w", e.Name, err)
+		}
+	}
+	return nil
+}
+
+func (e entry) load(file *safetensors.File) error {
+	if stored, _ := file.Lookup(e.Name); stored.DType != e.DType {
+		values, err := file.Float32s(e.Name)
+		if err != nil {
+			return err
+		}
+		return writeFloats(e.tensor, func(index int, row []float32) { copy(row, values[index*len(row):]) })
+	}
+	reader, err := file.Reader(e.Name)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewReaderSize(reader, int(min(reader.Size(), pieceBytes)))
+	return writeRows(e.tensor, func(_ int, row []byte) error {
+		_, err := io.ReadFull(buffered, row)
+		return err
+	})
+}

@@ -1,0 +1,97 @@
+package transformer
+
+import (
+	"strings"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/special"
+)
+
+// Config is the shape of a model. Start from a preset, such as [Base].
+type Config struct {
+	Vocab  int `json:"vocab" toml:"vocab"`
+	Width  int `json:"width" toml:"width"`   // a multiple of 8 and of Heads
+	Hidden int `json:"hidden" toml:"hidden"` // the width inside a feed-forward block
+	Layers int `json:"layers" toml:"layers"` // in the encoder, and again in the decoder
+	Heads  int `json:"heads" toml:"heads"`
+	// Untied gives the two embeddings and the output projection a matrix each, not one for all.
+	Untied bool `json:"untied" toml:"untied"`
+	// PostNorm normalises after each residual connection, not before each block.
+	PostNorm       bool    `json:"post_norm" toml:"post_norm"`
+	Dropout        float64 `json:"dropout" toml:"dropout"`
+	LabelSmoothing float64 `json:"label_smoothing" toml:"label_smoothing"`
+}
+
+var presets = []struct {
+	name                                string
+	width, hidden, layers, heads, vocab int
+}{
+	{"micro", 32, 64, 2, 2, 101},
+	{"tiny", 128, 512, 3, 4, 4000},
+	{"small", 512, 1024, 6, 4, 10000},
+	{"base", 512, 2048, 6, 8, 32768},
+	{"big", 1024, 4096, 6, 16, 32768},
+}
+
+// Preset returns "micro", "tiny", "small", "base" or "big", with its usual size of vocabulary. All are
+// pre-norm and tied, with dropout and label smoothing of 0.1.
+func Preset(name string) (Config, error) {
+	var names []string
+	for _, p := range presets {
+		if p.name == name {
+			return Config{
+				Vocab: p.vocab, Width: p.width, Hidden: p.hidden, Layers: p.layers, Heads: p.heads,
+				Dropout: 0.1, LabelSmoothing: 0.1,
+			}, nil
+		}
+		names = append(names, p.name)
+	}
+	return Config{}, fault.Input("there is no preset %q: choose from %s", name, strings.Join(names, ", "))
+}
+
+func preset(name string, vocab int) Config {
+	config, _ := Preset(name) // the names below are all in the table
+	config.Vocab = vocab
+	return config
+}
+
+// Micro is 32 wide with 2 layers a side, for tests.
+func Micro(vocab int) Config { return preset("micro", vocab) }
+
+// Tiny is 128 wide with 3 layers a side, and trains on a CPU in minutes.
+func Tiny(vocab int) Config { return preset("tiny", vocab) }
+
+// Small is 512 wide with 6 layers a side and narrow feed-forward blocks, for small corpora.
+func Small(vocab int) Config { return preset("small", vocab) }
+
+// Base is the paper's base model: 512 wide, with 6 layers a side.
+func Base(vocab int) Config { return preset("base", vocab) }
+
+// Big is the paper's big model: 1,024 wide, with 6 layers a side.
+func Big(vocab int) Config { return preset("big", vocab) }
+
+// Limits far above any real model, which keep a slip of the finger from filling the host's memory.
+const (
+	mostLayers = 1000
+	mostWidth  = 1 << 24
+)
+
+// Check returns an error if no model can have this shape.
+func (c Config) Check() error {
+	switch {
+	case c.Vocab <= special.End || c.Vocab > mostWidth:
+		return fault.Input("the vocabulary has %d tokens, but must have %d to %d", c.Vocab, special.End+1, mostWidth)
+	case c.Layers < 1 || c.Layers > mostLayers:
+		return fault.Input("the model has %d layers, but must have 1 to %d", c.Layers, mostLayers)
+	case min(c.Width, c.Hidden, c.Heads) < 1 || max(c.Width, c.Hidden) > mostWidth:
+		return fault.Input("the model's width (%d), hidden width (%d) and heads (%d) must each be 1 to %d",
+			c.Width, c.Hidden, c.Heads, mostWidth)
+	case c.Width%8 != 0 || c.Width%c.Heads != 0:
+		return fault.Input("the model's width is %d, but must be a multiple of 8 and of its %d heads", c.Width, c.Heads)
+	case !(c.Dropout >= 0 && c.Dropout < 1):
+		return fault.Input("dropout is %v, but must be at least 0 and below 1", c.Dropout)
+	case !(c.LabelSmoothing >= 0 && c.LabelSmoothing < 1):
+		return fault.Input("label smoothing is %v, but must be at least 0 and below 1", c.LabelSmoothing)
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package transformer
+
+import "github.com/espalier/espalier/nn"
+
+// sight is how a layer attends: over whole sentences in training, or through caches in decoding.
+type sight struct {
+	own, source func(queries, keys, values nn.Value, heads int) nn.Value
+	memory      nn.Value // the encoder's output
+}
+
+// A layer is self-attention, then in a decoder attention to the source, then a feed-forward block.
+type layer struct {
+	name    string
+	config  Config
+	decoder bool
+
+	own, crossKeys                 nn.Projections
+	ownOut, crossQueries, crossOut nn.Linear
+	up, down                       nn.Linear
+	ownNorm, crossNorm, feedNorm   nn.LayerNorm
+}
+
+func newLayer(set *nn.Parameters, config Config, name string, decoder bool) layer {
+	l, width := layer{name: name, config: config, decoder: decoder}, config.Width
+	l.own = nn.NewProjections(set, width, width, name+".own.q", name+".own.k", name+".own.v")
+	l.ownOut = nn.NewLinear(set, name+".own.out", width, width)
+	if decoder {
+		l.crossQueries = nn.NewLinear(set, name+".cross.q", width, width)
+		l.crossKeys = nn.NewProjections(set, width, width, name+".cross.k", name+".cross.v")
+		l.crossOut = nn.NewLinear(set, name+".cross.out", width, width)
+	}
+	l.up = nn.NewLinear(set, name+".up", width, config.Hidden)
+	l.down = nn.NewLinear(set, name+".down", config.Hidden, width)
+	l.ownNorm = nn.NewLayerNorm(set, name+".norms.0", width)
+	l.feedNorm = nn.NewLayerNorm(set, name+".norms.1", width)
+	if decoder {
+		l.crossNorm = nn.NewLayerNorm(set, name+".norms.2", width)
+	}
+	return l
+}
+
+func (l layer) apply(x nn.Value, sees sight) nn.Value {
+	heads := l.config.Heads
+	x = l.residual(x, l.ownNorm, l.ownOut, func(h nn.Value) nn.Value {
+		qkv := l.own.Apply(h)
+		return sees.own(qkv[0], qkv[1], qkv[2], heads)
+	})
+	if l.decoder {
+		x = l.residual(x, l.crossNorm, l.crossOut, func(h nn.Value) nn.Value {
+			kv := l.crossKeys.Apply(sees.memory)
+			return sees.source(l.crossQueries.Apply(h), kv[0], kv[1], heads)
+		})
+	}
+	return l.residual(x, l.feedNorm, l.down, l.up.ApplyReLU)
+}
+
+// residual adds out(block(x)) to x, with the norm before or after.
+func (l layer) residual(x nn.Value, norm nn.LayerNorm, out nn.Linear, block func(nn.Value) nn.Value) nn.Value {
+	if l.config.PostNorm {
+		return norm.ApplyFloat32(out.AddTo(x, block(x), l.config.Dropout))
+	}
+	return out.AddTo(x, block(norm.Apply(x)), l.config.Dropout)
+}

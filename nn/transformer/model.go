@@ -1,0 +1,101 @@
+package transformer
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/espalier/espalier/internal/special"
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/nn/decode"
+)
+
+// Model is a transformer's structure. Its weights live in an [nn.Session].
+type Model struct {
+	config           Config
+	parameters       nn.Parameters
+	source, target   nn.Embedding
+	output           nn.Linear
+	encoder, decoder stack
+}
+
+// A stack is the layers of one side, and the norm that ends a pre-norm one.
+type stack struct {
+	layers []layer
+	norm   nn.LayerNorm
+}
+
+// New declares a model. A bad config is reported when a session is planned or started.
+func New(config Config) *Model {
+	m := &Model{config: config}
+	set := &m.parameters
+	if err := config.Check(); err != nil {
+		set.Fail(err)
+		return m
+	}
+	m.source = nn.NewEmbedding(set, "embed", config.Vocab, config.Width)
+	m.target, m.output = m.source, nn.Linear{Weight: m.source.Table}
+	if config.Untied {
+		m.target = nn.NewEmbedding(set, "target_embed", config.Vocab, config.Width)
+		m.output.Weight = nn.NewEmbedding(set, "output", config.Vocab, config.Width).Table
+	}
+	m.encoder, m.decoder = m.newStack("encoder", false), m.newStack("decoder", true)
+	return m
+}
+
+func (m *Model) newStack(name string, decoder bool) (s stack) {
+	for i := range m.config.Layers {
+		s.layers = append(s.layers, newLayer(&m.parameters, m.config, fmt.Sprintf("%s.%d", name, i), decoder))
+	}
+	if !m.config.PostNorm {
+		s.norm = nn.NewLayerNorm(&m.parameters, name+"_norm", m.config.Width)
+	}
+	return s
+}
+
+// Config returns the model's shape.
+func (m *Model) Config() Config { return m.config }
+
+// Describe returns the kind of model and its config, which a saved model records.
+func (m *Model) Describe() (kind string, config any) { return "transformer", m.config }
+
+// Parameters returns the model's parameters.
+func (m *Model) Parameters() *nn.Parameters { return &m.parameters }
+
+// Loss records the cross-entropy of the target, given the source.
+func (m *Model) Loss(g *nn.Graph) *nn.Loss {
+	if g.Err() != nil {
+		return nil
+	}
+	memory, target := m.encode(g, g.Tokens("source")), g.Tokens("target")
+	x := m.embed(m.target, target.Shifted(special.Begin), target.Positions(), target.Longest())
+	x = m.decoder.apply(g, x, sight{own: nn.AttendCausally, source: nn.Attend, memory: memory})
+	return m.output.CrossEntropy(x, target, m.config.LabelSmoothing)
+}
+
+// Next records the choice of each sentence's next token, for package decode.
+func (m *Model) Next(f *decode.Frame) nn.Output {
+	memory := m.encode(f.Encode, f.Source)
+	x := m.embed(m.target, f.Previous, f.Position, f.Longest)
+	x = m.decoder.apply(f.Step, x, sight{own: f.AttendToPast, source: f.AttendToSource, memory: memory})
+	return m.output.ArgMax(x)
+}
+
+func (m *Model) encode(g *nn.Graph, source nn.Tokens) nn.Value {
+	x := m.embed(m.source, source, source.Positions(), source.Longest())
+	return m.encoder.apply(g, x, sight{own: nn.Attend})
+}
+
+func (m *Model) embed(table nn.Embedding, tokens, positions nn.Tokens, longest int) nn.Value {
+	width := m.config.Width
+	return table.AddTo(nn.Sinusoids(positions, longest, width), tokens, math.Sqrt(float64(width)), m.config.Dropout)
+}
+
+func (s stack) apply(g *nn.Graph, x nn.Value, sees sight) nn.Value {
+	for _, l := range s.layers {
+		x = g.Layer(l.name, func() nn.Value { return l.apply(x, sees) })
+	}
+	if s.norm.Gain == nil {
+		return x
+	}
+	return s.norm.Apply(x)
+}

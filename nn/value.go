@@ -1,0 +1,78 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+
+	"gorgonia.org/tensor"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+// A Value is a matrix that a graph will compute: a row for each token of the batch. It has no numbers
+// while the graph is being recorded; [Value.Output] makes them readable after a run.
+type Value struct{ *node }
+
+type node struct {
+	rows   *rows
+	tensor kernels.Tensor
+	// trained is whether the value depends on a parameter, and so needs a gradient.
+	trained bool
+	grad    kernels.Tensor // of the same type as tensor
+	hasGrad bool           // whether grad has been written
+	fixed   bool           // grad is columns of a wider tensor, and must be written there
+	// rectified marks the output of a ReLU. A product that consumes it can gate its own part of the
+	// gradient at no cost; ungated is set once any other part has arrived.
+	rectified, ungated bool
+}
+
+// Width returns the number of columns.
+func (v Value) Width() int { return v.tensor.Cols }
+
+// temporary plans a tensor with these rows.
+func (r *rows) temporary(name string, dtype kernels.DType, cols int) kernels.Tensor {
+	t := r.graph.Temporary(name, dtype, r.Rows, cols)
+	slotOf(t).rows = r
+	return t
+}
+
+// value plans the result of an op.
+func (r *rows) value(name string, dtype kernels.DType, cols int, trained bool) Value {
+	return Value{&node{rows: r, tensor: r.temporary(name, dtype, cols), trained: trained}}
+}
+
+// operand returns v in the type that matrix products and attention read.
+func (v Value) operand() Value { return v.as(v.rows.graph.session.info.Operand) }
+
+// An Output is a value that can be read after its graph has run.
+type Output struct {
+	rows   *rows
+	tensor kernels.Tensor
+}
+
+// Output keeps v to the end of the graph's program, so that it can be read.
+func (v Value) Output() Output {
+	v.rows.graph.session.requireRecording()
+	slotOf(v.tensor).pinned = true
+	return Output{v.rows, v.tensor}
+}
+
+// Read returns the value for the last batch: float32 [rows, width], or for the result of [Linear.ArgMax]
+// int32 [rows]. The batch must have run unsplit, and no other graph of the session since.
+func (o Output) Read() (*tensor.Dense, error) {
+	g := o.rows.graph
+	if err := g.session.running(); err != nil {
+		return nil, err
+	}
+	if g.session.lastRun != g {
+		return nil, errors.New("an output can be read only straight after its graph has run, as graphs share memory")
+	}
+	if g.parts != 1 {
+		return nil, fmt.Errorf("outputs can be read only for a batch that runs in one part, and the last took %d", g.parts)
+	}
+	count := o.rows.count
+	if o.tensor.DType == kernels.Int32 {
+		return readIndexes(o.tensor, count)
+	}
+	return readDense(o.tensor.RowRange(0, count), []int{count, o.tensor.Cols})
+}
