@@ -1,0 +1,138 @@
+package kerneltest
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+// An attentionCase has a sequence for each length in queries.
+type attentionCase struct {
+	name          string
+	heads, width  int // width is that of one head
+	queries, keys []int
+	causal        bool
+	gapped        bool // spans are out of order, with unused rows between them
+	shared        bool // all key spans start at one row, as the beams of a search share a source
+	sharp         bool // scores are large enough to overflow a careless exp
+	live          liveness
+}
+
+func init() {
+	short, long := []int{1, 17, 5, 33, 16}, []int{65, 2, 131}
+	table := []attentionCase{
+		{name: "single", heads: 1, width: 1, queries: []int{1}, live: whole},
+		{name: "self", heads: 2, width: 16, queries: short},
+		{name: "causal", heads: 2, width: 16, queries: short, causal: true},
+		{name: "self", heads: 4, width: 32, queries: []int{15, 32, 7}, gapped: true},
+		{name: "causal", heads: 2, width: 32, queries: []int{200, 64, 3}, causal: true, live: once},
+		{name: "cross", heads: 2, width: 32, queries: short, keys: []int{40, 1, 31, 9, 64}},
+		{name: "self", heads: 1, width: 64, queries: long, live: whole},
+		{name: "causal", heads: 2, width: 64, queries: []int{63, 18, 4}, causal: true, gapped: true},
+		{name: "cross", heads: 2, width: 64, queries: []int{3, 70, 1}, keys: []int{129, 7, 2}, live: whole},
+		{name: "cross", heads: 2, width: 128, queries: []int{17, 1, 9}, keys: []int{67, 3, 9}, live: once},
+		{name: "causal", heads: 1, width: 128, queries: []int{70, 6}, causal: true, live: whole},
+		{name: "cached", heads: 2, width: 16, queries: []int{1, 5, 70, 1}, keys: []int{9, 70, 100, 1}, causal: true},
+		{name: "self", heads: 3, width: 5, queries: short, gapped: true},
+		{name: "causal", heads: 3, width: 24, queries: []int{35, 2}, causal: true},
+		{name: "cross", heads: 2, width: 33, queries: []int{4, 19}, keys: []int{66, 3}},
+		{name: "self", heads: 1, width: 160, queries: []int{9, 18}, live: whole},
+		{name: "sharp", heads: 2, width: 16, queries: []int{70, 9}, sharp: true, live: whole},
+		{name: "many", heads: 2, width: 16, queries: slices.Repeat([]int{3, 1, 8}, 15), causal: true, live: once},
+		{name: "beams", heads: 2, width: 32, queries: []int{1, 1, 1, 1, 1}, keys: []int{21, 21, 70, 1, 21}, shared: true},
+		{name: "beams", heads: 2, width: 12, queries: []int{4, 2, 4}, keys: []int{9, 9, 35}, shared: true, gapped: true},
+	}
+	for _, c := range table {
+		if c.keys == nil {
+			c.keys = c.queries
+		}
+		if c.live == nil {
+			c.live = varying
+		}
+		name := fmt.Sprintf("%s,%dx%d", c.name, c.heads, c.width)
+		add(name, func(b *builder) *kernels.Attention { return c.forward(b).Attention })
+		if !c.shared {
+			add(name, c.backward)
+		}
+	}
+}
+
+// A packing is where sequences lie among rows.
+type packing struct {
+	starts, lengths []int
+	rows            int
+}
+
+func pack(lengths []int, gapped, shared bool) packing {
+	p := packing{starts: make([]int, len(lengths)), lengths: lengths}
+	for i := range lengths {
+		switch {
+		case shared:
+			p.starts[i] = 2
+		case gapped:
+			i = len(lengths) - 1 - i
+			p.starts[i] = p.rows + 3
+		default:
+			p.starts[i] = p.rows
+		}
+		p.rows = max(p.rows, p.starts[i]+lengths[i])
+	}
+	if gapped {
+		p.rows += 2
+	}
+	return p
+}
+
+func (p packing) spans(b *builder) kernels.Spans {
+	spans := kernels.Spans{
+		Start:   b.perRow(len(p.starts), func(i int) int { return p.starts[i] }),
+		Length:  b.perRow(len(p.starts), func(i int) int { return p.lengths[i] }),
+		Longest: slices.Max(p.lengths),
+	}
+	if b.wide {
+		spans.Longest += 70
+	}
+	return spans
+}
+
+// operand places values in the rows of the live spans, and garbage in the others.
+func (p packing) operand(b *builder, cols int, deviation float32) kernels.Tensor {
+	t := b.blank(b.operand, p.rows, cols)
+	for i := range b.liveRows {
+		b.write(t.RowRange(p.starts[i], p.lengths[i]), kernels.Tensor{}, b.factors(deviation))
+	}
+	return t
+}
+
+type packedAttention struct {
+	*kernels.Attention
+	queries packing
+}
+
+func (c attentionCase) forward(b *builder) packedAttention {
+	queries, keys := pack(c.queries, c.gapped, false), pack(c.keys, c.gapped, c.shared)
+	cols, deviation := c.heads*c.width, float32(1)
+	if c.sharp {
+		deviation, b.slack = 40, 20
+	}
+	b.mayRound = b.rounding
+	live := c.live(b, len(c.queries))
+	return packedAttention{&kernels.Attention{
+		Live: live, Queries: queries.spans(b), Keys: keys.spans(b), Heads: c.heads, Causal: c.causal,
+		Q: queries.operand(b, cols, deviation), K: keys.operand(b, cols, 1), V: keys.operand(b, cols, 1),
+		Out: b.blank(b.operand, queries.rows, cols), LogSum: b.blank(kernels.Float32, queries.rows, c.heads),
+	}, queries}
+}
+
+func (c attentionCase) backward(b *builder) *kernels.AttentionGrad {
+	forward := c.forward(b)
+	cols := forward.Q.Cols
+	op := &kernels.AttentionGrad{
+		Attention: *forward.Attention, DOut: forward.queries.operand(b, cols, 1),
+		DQ: b.blank(b.operand, forward.Q.Rows, cols),
+		DK: b.blank(b.operand, forward.K.Rows, cols), DV: b.blank(b.operand, forward.K.Rows, cols),
+	}
+	b.prepare(forward.Attention)
+	return op
+}

@@ -1,0 +1,60 @@
+package kerneltest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+type gatherCase struct {
+	shape
+	entries int
+	mask    pattern
+	add     bool
+	rate    float32
+}
+
+func init() {
+	for _, c := range []gatherCase{
+		{shape{1, 1}, 1, unmasked, false, 0},
+		{shape{7, 13}, 5, pruned(50), true, 0},
+		{shape{33, 32}, 101, pruned(90), false, 0.25},
+		{shape{65, 129}, 17, unmasked, true, 0.1},
+		{shape{300, 31}, 2, pruned(30), false, 0},
+		{shape{130, 128}, 200, pruned(90), true, 0.1},
+		{shape{5, 1031}, 3, pruned(0), false, 0},
+		{shape{9, 64}, 4, pruned(100), true, 0},
+	} {
+		name := fmt.Sprintf("%v,of=%d,%s", c.shape, c.entries, c.mask.name)
+		add(name, c.forward)
+		add(name, c.backward)
+	}
+}
+
+func (c gatherCase) forward(b *builder) *kernels.Gather {
+	b.exactZeros = true
+	op := &kernels.Gather{Live: b.live(c.rows), Mask: b.mask(c.entries, c.cols, c.mask), Scale: 1.7}
+	op.Table = b.masked(c.entries, c.cols, op.Mask, b.normal)
+	op.Index, op.Dropout = b.perRow(c.rows, b.below(c.entries)), b.dropout(c.rate, c.rows)
+	if c.add {
+		op.Add = b.batch(kernels.Float32, c.rows, c.cols, b.normal)
+	}
+	op.Out = b.blank(kernels.Float32, c.rows, c.cols)
+	return op
+}
+
+func (c gatherCase) backward(b *builder) *kernels.GatherGrad {
+	op := &kernels.GatherGrad{Live: b.live(c.rows), Mask: b.mask(c.entries, c.cols, c.mask), Scale: 1.7}
+	index, order := make([]int, b.liveRows), make([]int, b.liveRows)
+	for r := range index {
+		index[r], order[r] = b.below(c.entries)(r), r
+	}
+	slices.SortStableFunc(order, func(r, s int) int { return cmp.Compare(index[r], index[s]) })
+	op.Index = b.perRow(c.rows, func(r int) int { return index[r] })
+	op.Order = b.perRow(c.rows, func(r int) int { return order[r] })
+	op.DOut = b.batch(kernels.Float32, c.rows, c.cols, b.normal)
+	op.DTable = b.masked(c.entries, c.cols, op.Mask, b.normal)
+	return op
+}

@@ -1,0 +1,57 @@
+package kerneltest
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+type layerNormCase struct {
+	shape
+	narrow  bool    // Y and DY have the operand type
+	mean    float32 // far from zero, it defeats a variance taken as a difference of squares
+	add     bool
+	inPlace bool // Add is DX
+}
+
+func init() {
+	var table []layerNormCase
+	for i, s := range slices.Concat(awkwardShapes, []shape{{40, 128}, {9, 512}, {2, 4099}, {600, 32}}) {
+		table = append(table, layerNormCase{shape: s, narrow: i%3 != 0, add: i%4 != 0, inPlace: i%4 == 2})
+	}
+	for _, c := range append(table, layerNormCase{shape: shape{9, 96}, mean: 200}) {
+		name := fmt.Sprintf("%v,narrow=%v", c.shape, c.narrow)
+		add(name, c.forward)
+		add(name, c.backward)
+	}
+}
+
+func (c layerNormCase) forward(b *builder) *kernels.LayerNorm {
+	if c.mean != 0 {
+		b.slack = 10
+	}
+	live := b.live(c.rows)
+	return &kernels.LayerNorm{
+		Live: live, X: b.batch(kernels.Float32, c.rows, c.cols, b.spread(c.mean+0.5, 2)), Epsilon: 0.01,
+		Gain: b.matrix(1, c.cols, b.normal), Bias: b.matrix(1, c.cols, b.normal),
+		Y: b.blank(b.float(c.narrow), c.rows, c.cols), Stats: b.blank(kernels.Float32, c.rows, 2),
+	}
+}
+
+func (c layerNormCase) backward(b *builder) *kernels.LayerNormGrad {
+	forward := c.forward(b)
+	op := &kernels.LayerNormGrad{
+		Live: forward.Live, X: forward.X, Stats: forward.Stats, Gain: forward.Gain,
+		DY: b.batch(forward.Y.DType, c.rows, c.cols, b.normal), DX: b.blank(kernels.Float32, c.rows, c.cols),
+		DGain: b.matrix(1, c.cols, b.normal), DBias: b.matrix(1, c.cols, b.normal),
+	}
+	if c.add {
+		op.Add = b.batch(kernels.Float32, c.rows, c.cols, b.normal)
+	}
+	if c.inPlace {
+		op.DX = op.Add
+	}
+	b.prepare(forward)
+	return op
+}
