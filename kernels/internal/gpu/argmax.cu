@@ -1,0 +1,39 @@
+// The column of each row's largest element: the first among equals, with NaN as −∞. A block takes a row.
+#include "common.cuh"
+
+constexpr int most_threads = 1024;
+
+// An integer that is larger for a larger value, and among equals for an earlier column.
+__device__ __forceinline__ unsigned long long rank_of(float value, int col) {
+  const unsigned bits = value == 0.0f ? 0u : __float_as_uint(value);  // −0 equals +0
+  const unsigned ordered = bits >> 31 ? ~bits : bits | 0x80000000u;
+  return static_cast<unsigned long long>(ordered) << 32 | ~static_cast<unsigned>(col);
+}
+
+extern "C" __global__ void __launch_bounds__(most_threads) argmax(Live live, Matrix<float> x, int *index) {
+  __shared__ unsigned long long shared[most_threads / warp_size];
+  const int row = blockIdx.x;
+  if (row >= live.rows()) {
+    return;
+  }
+  // A row with nothing above −∞ gives column 0.
+  float best = -INFINITY;
+  int best_col = 0;
+#pragma unroll 4
+  for (unsigned col = threadIdx.x * 4; col < static_cast<unsigned>(x.cols); col += blockDim.x * 4) {
+    float values[4];
+    load(x, row, col, values);
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+      if (static_cast<int>(col) + i < x.cols && values[i] > best) {
+        best = values[i];
+        best_col = col + i;
+      }
+    }
+  }
+  const auto higher = [](unsigned long long a, unsigned long long b) { return a > b ? a : b; };
+  const unsigned long long winner = block_reduce(rank_of(best, best_col), higher, shared);
+  if (threadIdx.x == 0) {
+    index[row] = ~static_cast<unsigned>(winner);
+  }
+}

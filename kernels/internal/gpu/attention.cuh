@@ -1,0 +1,90 @@
+// What all attention kernels share: their argument, who sees whom, and how blocks find work.
+//
+// A block owns some positions of a sequence, and streams the others past them. It owns queries for the
+// result and for dQ, and keys for dK and dV. So each element has one writer, and nothing needs atomics.
+#pragma once
+#include "common.cuh"
+
+constexpr int block_warps = 4;
+constexpr int block_threads = block_warps * warp_size;
+
+struct Spans {
+  const int *start, *length;
+  int longest;
+  int rows;  // of the tensors that the spans lie in
+};
+
+// The twin of attention in attention.go.
+struct Attention {
+  Live live;
+  Spans queries, keys;
+  FloatMatrix q, k, v, out, dout, dq, dk, dv;
+  Matrix<float> log_sum;
+  // [heads][query rows]. The dQ kernel leaves the dK and dV kernel each query's log-sum in x, and its
+  // Σ dout · out in y. The tensor-core kernels repeat those of the sequence's next query in z and w, so
+  // that copies of 16 bytes can start at any row.
+  float4 *terms;
+  int heads, head_width;
+  float scale;  // 1/√head_width
+  int causal;
+
+  __device__ __forceinline__ float4 *terms_of(int head, int row) const {
+    return terms + static_cast<long long>(head) * queries.rows + row;
+  }
+};
+
+enum class Owner { queries, keys };
+
+// One sequence. Own position i is paired with the other positions from begin(i) up to end(i).
+template <Owner owner>
+struct Sequence {
+  static constexpr bool by_keys = owner == Owner::keys;
+  int own_start, own_length, other_start, other_length;
+  int reach;  // query i sees the keys up to i + reach
+
+  __device__ __forceinline__ Sequence(const Attention &a, int index) {
+    const Spans own = by_keys ? a.keys : a.queries, other = by_keys ? a.queries : a.keys;
+    own_start = own.start[index];
+    own_length = own.length[index];
+    other_start = other.start[index];
+    other_length = other.length[index];
+    const int keys = by_keys ? own_length : other_length, queries = by_keys ? other_length : own_length;
+    reach = a.causal ? keys - queries : keys;
+  }
+
+  __device__ __forceinline__ int begin(int i) const { return by_keys ? max(i - reach, 0) : 0; }
+  __device__ __forceinline__ int end(int i) const {
+    return by_keys ? other_length : min(i + 1, other_length - reach) + reach;
+  }
+  __device__ __forceinline__ bool paired(int i, int j) const {
+    return by_keys ? j >= begin(i) && j < end(i) : j < end(i);
+  }
+
+  // Of `count` tiles, the one to take at `turn`: under a causal mask, the dearest go first.
+  __device__ __forceinline__ static int tile_at(int turn, int count) {
+    return by_keys ? turn : count - 1 - turn;
+  }
+};
+
+// Calls run(sequence, task) for this block's part of the count(own length) tasks of each live sequence.
+//
+// The longest length and the number of sequences are worst cases, and a block for every task that they
+// allow would mostly be launched to find nothing. So the grid is small, and strides over the live
+// sequences, each split as many ways as one of the mean length has tasks if the rows are full. A longer
+// sequence gives its blocks several tasks each. The split has no effect on any result.
+template <Owner owner, typename Count, typename Run>
+__device__ __forceinline__ void each_task(const Attention &a, Count count, Run run) {
+  const int live = a.live.rows();
+  if (live == 0) {
+    return;
+  }
+  const Spans own = owner == Owner::keys ? a.keys : a.queries;
+  const unsigned ways = count(min((own.rows - 1) / live + 1, own.longest));
+  for (unsigned item = blockIdx.x; item / ways < static_cast<unsigned>(live); item += gridDim.x) {
+    const Sequence<owner> sequence(a, item / ways);
+    const int tasks = count(sequence.own_length);
+    for (int task = item % ways; task < tasks; task += ways) {
+      run(sequence, task);
+    }
+  }
+}
