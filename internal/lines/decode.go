@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/bzip2"
+	"errors"
 	"io"
 
 	"github.com/klauspost/compress/gzip"
@@ -26,7 +27,7 @@ func decompress(source io.Reader) (io.ReadCloser, error) {
 		}
 		return decoder.IOReadCloser(), nil
 	case startsWith(buffered, "\xfd7zXZ\x00"):
-		decoder, err := xz.NewReader(buffered)
+		decoder, err := xz.NewReader(bufio.NewReader(&xzSource{source: buffered}))
 		return io.NopCloser(decoder), err
 	case startsWith(buffered, "BZh?1AY&SY"):
 		return io.NopCloser(bzip2.NewReader(buffered)), nil
@@ -65,3 +66,22 @@ func startsWith(source *bufio.Reader, pattern string) bool {
 type failingReader struct{ err error }
 
 func (f failingReader) Read([]byte) (int, error) { return 0, f.err }
+
+// xzSource fails if a file ends without xz's footer, which zeros may follow. The xz library takes
+// a cut between two blocks for the proper end.
+type xzSource struct {
+	source io.Reader
+	last   [2]byte
+}
+
+func (x *xzSource) Read(buffer []byte) (int, error) {
+	count, err := x.source.Read(buffer)
+	content := bytes.TrimRight(buffer[:count], "\x00")
+	for _, value := range content[max(0, len(content)-len(x.last)):] {
+		x.last = [2]byte{x.last[1], value}
+	}
+	if errors.Is(err, io.EOF) && string(x.last[:]) != "YZ" {
+		err = io.ErrUnexpectedEOF
+	}
+	return count, err
+}
