@@ -2,6 +2,7 @@
 #include "common.cuh"
 
 constexpr int most_threads = 1024;
+constexpr int batch = 4;  // loads in flight
 
 // An integer that is larger for a larger value, and among equals for an earlier column.
 __device__ __forceinline__ unsigned long long rank_of(float value, int col) {
@@ -19,15 +20,19 @@ extern "C" __global__ void __launch_bounds__(most_threads) argmax(Live live, Mat
   // A row with nothing above −∞ gives column 0.
   float best = -INFINITY;
   int best_col = 0;
-#pragma unroll 4
-  for (unsigned col = threadIdx.x * 4; col < static_cast<unsigned>(x.cols); col += blockDim.x * 4) {
-    float values[4];
-    load(x, row, col, values);
+  const unsigned cols = x.cols, step = blockDim.x * 4;
+  for (unsigned first = threadIdx.x * 4; first < cols; first += batch * step) {
+    float values[batch][4];
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-      if (static_cast<int>(col) + i < x.cols && values[i] > best) {
-        best = values[i];
-        best_col = col + i;
+    for (int i = 0; i < batch; i++) {
+      load(x, row, min(first + i * step, cols), values[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < batch * 4; i++) {
+      const unsigned col = first + i / 4 * step + i % 4;
+      if (col < cols && values[i / 4][i % 4] > best) {
+        best = values[i / 4][i % 4];
+        best_col = col;
       }
     }
   }

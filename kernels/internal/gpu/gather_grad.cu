@@ -28,8 +28,9 @@ struct Target {
   float values[4];
   unsigned bits;
 
-  __device__ __forceinline__ void read(const Matrix<float> &dtable, const Mask &mask, int entry, int col) {
-    load(dtable, entry, col, values);
+  __device__ __forceinline__ void read(bool wanted, const Matrix<float> &dtable, const Mask &mask, int entry,
+                                       int col) {
+    load_if(wanted, dtable, entry, col, values);
     bits = mask.bits(entry, col);
   }
   __device__ __forceinline__ void add(const Matrix<float> &dtable, int entry, int col, float scale,
@@ -78,9 +79,7 @@ extern "C" __global__ void __launch_bounds__(warp_size)
       const int position = start + i, entry = entries[position];
       ends[i] = position < count && (position == count - 1 || entries[position + 1] != entry);
       load(dout, rows[position], at.col, terms[i]);
-      if (ends[i] && entry != previous) {
-        targets[i].read(dtable, mask, entry, at.col);
-      }
+      targets[i].read(ends[i] && entry != previous, dtable, mask, entry, at.col);
     }
 #pragma unroll
     for (int i = 0; i < batch; i++) {
@@ -120,7 +119,7 @@ extern "C" __global__ void __launch_bounds__(carry_warps *warp_size)
   sum_teams(sums, warp_size, shared);
   if (threadIdx.x < warp_size && at.col < carries.cols) {
     Target target;
-    target.read(dtable, mask, entry, at.col);
+    target.read(true, dtable, mask, entry, at.col);
     target.add(dtable, entry, at.col, scale, sums);
   }
 }

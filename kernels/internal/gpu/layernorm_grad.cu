@@ -11,12 +11,12 @@
 #include "sum.cuh"
 
 constexpr int most_threads = 512;
-constexpr int batch = 4;
+constexpr int batch = 2;
 
 // Four columns of one row. Past the matrix's columns or the live rows, dy is zero.
 struct Quad {
-  float x[4] = {}, dy[4] = {};
-  float2 stats = make_float2(0.0f, 0.0f);
+  float x[4], dy[4];
+  float2 stats;
 
   __device__ __forceinline__ float normalised(int i) const { return (x[i] - stats.x) * stats.y; }
 
@@ -69,11 +69,9 @@ __device__ __forceinline__ void layernorm_grad(Live live, Matrix<float> x, Matri
   const auto col_in = [&](unsigned slab) -> int { return (slab * width + threadIdx.x % width) * 4; };
   const auto read = [&](long long row, int col) {
     Quad quad;
-    if (row < rows) {
-      load(x, row, col, quad.x);
-      load(dy, row, col, quad.dy);
-      quad.stats = *reinterpret_cast<const float2 *>(stats.row(row));
-    }
+    load_if(row < rows, x, row, col, quad.x);
+    load_if(row < rows, dy, row, col, quad.dy);
+    quad.stats = row < rows ? *reinterpret_cast<const float2 *>(stats.row(row)) : make_float2(0.0f, 0.0f);
     return quad;
   };
   const int col = col_in(blockIdx.x);
@@ -95,13 +93,11 @@ __device__ __forceinline__ void layernorm_grad(Live live, Matrix<float> x, Matri
       }
     }
     Quad quads[batch];
-    float results[batch][4] = {};
+    float results[batch][4];
 #pragma unroll
     for (int r = 0; r < batch; r++) {
       quads[r] = read(first + r, col);
-      if (add.data && first + r < rows) {
-        load(add, first + r, col, results[r]);
-      }
+      load_if(add.data && first + r < rows, add, first + r, col, results[r]);
     }
 #pragma unroll
     for (int r = 0; r < batch; r++) {

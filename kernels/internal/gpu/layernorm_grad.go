@@ -5,7 +5,7 @@ import "github.com/espalier/espalier/kernels"
 func init() { register(planLayerNormGrad) }
 
 func planLayerNormGrad(p *plan, op *kernels.LayerNormGrad) {
-	const batch, mostThreads = 4, 512 // as in layernorm_grad.cu
+	const batch, mostThreads = 2, 512 // as in layernorm_grad.cu
 	const blocksPerMultiprocessor, leastThreads = 2, 256
 	rows, cols := op.X.Rows, op.X.Cols
 	width := min(roundUp(ceilDiv(cols, 4), warpSize), mostThreads)

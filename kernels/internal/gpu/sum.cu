@@ -23,12 +23,10 @@ extern "C" __global__ void __launch_bounds__(threads)
   const int step = gridDim.y * teams;
   float sums[4] = {};
   for (long long row = blockIdx.y * teams + threadIdx.x / width; row < rows; row += batch * step) {
-    float terms[batch][4] = {};
+    float terms[batch][4];
 #pragma unroll
     for (int i = 0; i < batch; i++) {
-      if (row + i * step < rows) {
-        load(job.x, row + i * step, col, terms[i]);
-      }
+      load_if(row + i * step < rows, job.x, row + i * step, col, terms[i]);
     }
 #pragma unroll
     for (int i = 0; i < batch; i++) {

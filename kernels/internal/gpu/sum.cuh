@@ -3,6 +3,14 @@
 #pragma once
 #include "common.cuh"
 
+// A load that gives zeros unless it is wanted. Under an `if`, each load of a batch would be waited for
+// before the next began; this one compiles to a predicate, so they are all in flight at once.
+template <typename T>
+__device__ __forceinline__ void load_if(bool wanted, const Matrix<T> &m, long long row, int col,
+                                        float (&values)[4]) {
+  load(m, row, wanted ? col : m.cols, values);
+}
+
 template <int N>
 __device__ __forceinline__ void add_to(float (&sums)[N], const float (&terms)[N]) {
 #pragma unroll
