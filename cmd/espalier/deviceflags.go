@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/option"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/kernels/device"
+)
+
+// deviceFlags say where a command computes.
+type deviceFlags struct {
+	name        string
+	precision   kernels.Precision
+	threads     int
+	memoryLimit int64
+}
+
+func (d *deviceFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&d.name, "device", "auto", "the `DEVICE` to use: auto, cpu, cuda or cuda:N")
+	flags.Var(option.Choice(&d.precision, kernels.AutoPrecision, kernels.BF16, kernels.FP32), "precision",
+		"the arithmetic of matrix products")
+	flags.Var(option.Count(&d.threads, 0), "threads", "threads on the CPU (default: one for each core)")
+	flags.Var(option.Bytes(&d.memoryLimit), "memory-limit", "the most memory to use, such as 4GiB (default: what is free)")
+}
+
+func (d *deviceFlags) options() []device.Option {
+	return []device.Option{device.WithPrecision(d.precision), device.WithThreads(d.threads)}
+}
+
+// open opens the device, and says in one line which it is and why.
+func (d *deviceFlags) open(cmd *cobra.Command) (kernels.Device, error) {
+	dev, err := device.Open(d.name, d.options()...)
+	if err != nil {
+		return nil, err
+	}
+	note(cmd, "device: %s", describeDevice(dev.Info()))
+	return dev, nil
+}
+
+func describeDevice(info kernels.Info) string {
+	text := fmt.Sprintf("%s (%s, %s kernels, %s", info.Kind, info.Name, info.Kernels, info.Precision)
+	if info.Threads > 0 {
+		text += fmt.Sprintf(", threads: %d", info.Threads)
+	}
+	text += ")"
+	if info.Reason != "" {
+		text += "; " + info.Reason
+	}
+	return text
+}

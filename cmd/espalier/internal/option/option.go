@@ -1,0 +1,127 @@
+// Package option has the values of flags that check themselves as they are set, so that a bad one is
+// named with its flag, or with its line in a config file. Each starts as what its variable holds.
+package option
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/nearest"
+)
+
+type value struct {
+	kind string // stands for the value in the help
+	get  func() string
+	set  func(string) error
+}
+
+func (v value) Type() string          { return v.kind }
+func (v value) String() string        { return v.get() }
+func (v value) Set(text string) error { return v.set(text) }
+
+// Count is a whole number from least up. It stays within 32 bits, so that no product of two wraps.
+func Count(variable *int, least int) pflag.Value {
+	return value{"N", func() string { return strconv.Itoa(*variable) }, func(text string) error {
+		number, err := strconv.ParseFloat(text, 64) // which also takes 1e5 and 100_000
+		if err != nil || number != math.Trunc(number) || number < float64(least) || number > math.MaxInt32 {
+			return fmt.Errorf("it must be a whole number from %d to %d", least, math.MaxInt32)
+		}
+		*variable = int(number)
+		return nil
+	}}
+}
+
+// Share is a number from 0 up to, but not including, 1.
+func Share(variable *float64) pflag.Value {
+	return number(variable, "SHARE", "at least 0 and below 1, such as 0.9 for 90%", func(x float64) bool { return x >= 0 && x < 1 })
+}
+
+// Positive is a finite number above 0.
+func Positive(variable *float64) pflag.Value {
+	return number(variable, "X", "a number above 0", func(x float64) bool { return x > 0 })
+}
+
+// NotNegative is a finite number from 0 up.
+func NotNegative(variable *float64) pflag.Value {
+	return number(variable, "X", "a number from 0 up", func(x float64) bool { return x >= 0 })
+}
+
+func number(variable *float64, kind, rule string, allowed func(float64) bool) pflag.Value {
+	return value{kind, func() string { return strconv.FormatFloat(*variable, 'g', -1, 64) }, func(text string) error {
+		x, err := strconv.ParseFloat(text, 64)
+		if err != nil || math.IsInf(x, 0) || !allowed(x) {
+			return errors.New("it must be " + rule)
+		}
+		*variable = x
+		return nil
+	}}
+}
+
+// Choice is one of a few values, each of which goes by the name that fmt prints for it.
+func Choice[T any](variable *T, choices ...T) pflag.Value {
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = fmt.Sprint(choice)
+	}
+	return value{strings.Join(names, "|"), func() string { return fmt.Sprint(*variable) }, func(text string) error {
+		for i, name := range names {
+			if name == text {
+				*variable = choices[i]
+				return nil
+			}
+		}
+		return errors.New("there is no such choice" + nearest.Hint(text, names))
+	}}
+}
+
+// Text is a value that reads itself, and prints as fmt prints it. kind stands for it in the help.
+func Text[T any, P interface {
+	*T
+	encoding.TextUnmarshaler
+}](variable P, kind string) pflag.Value {
+	return value{kind, func() string { return fmt.Sprint(*variable) }, func(text string) error {
+		return variable.UnmarshalText([]byte(text))
+	}}
+}
+
+var sizePattern = regexp.MustCompile(`^(?i)([0-9]+(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?(b?)$`)
+
+// Bytes is a size above 0, such as 4GiB, 500MB or 1048576. A bare G is GiB, as it is to a container.
+func Bytes(variable *int64) pflag.Value {
+	return value{"SIZE", func() string { return formatBytes(*variable) }, func(text string) error {
+		size := 0.0
+		if match := sizePattern.FindStringSubmatch(text); match != nil {
+			size, _ = strconv.ParseFloat(match[1], 64) // The pattern admits only numbers.
+			base := 1024.0
+			if match[3] == "" && match[4] != "" {
+				base = 1000
+			}
+			if match[2] != "" {
+				size *= math.Pow(base, float64(1+strings.Index("kmgt", strings.ToLower(match[2]))))
+			}
+		}
+		if size < 1 || size > 1<<60 {
+			return errors.New("it must be a size above 0, such as 4GiB or 500MB")
+		}
+		*variable = int64(size)
+		return nil
+	}}
+}
+
+func formatBytes(size int64) string {
+	unit := ""
+	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if size == 0 || size%1024 != 0 {
+			break
+		}
+		size, unit = size/1024, larger
+	}
+	return strconv.FormatInt(size, 10) + unit
+}
