@@ -5,6 +5,7 @@ import (
 
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/kernels/internal/cpu"
 	"github.com/espalier/espalier/kernels/internal/gpu"
 	"github.com/espalier/espalier/kernels/internal/ref"
 )
@@ -55,7 +56,7 @@ func resolve(name string, options []Option) (choice, settings, error) {
 func (c choice) open(s settings) (kernels.Device, error) {
 	switch c.kind {
 	case kindCPU:
-		return openCPU(s)
+		return cpu.Open(cpu.Options{Precision: s.precision, Threads: s.threads})
 	case kindCUDA:
 		if _, err := probe(c.ordinal); err != nil {
 			return nil, fault.Input("%w", err)

@@ -1,0 +1,260 @@
+// The dense product. The depth is taken in passes. In each, a thread packs a block of B into its own
+// memory, where it stays in the second-level cache, applying the mask as it goes. It then runs strips
+// of TILE_ROWS rows of A past the block, with a tile of sums in registers.
+//
+// A sum's order depends only on the length of a pass, and that only on the shape.
+#include "word.h"
+
+enum {
+  TILE_ROWS = 6,
+  TASK_ROWS = 48,                        // whole strips, and whole vectors
+  PASS_WORDS = LANES == 16 ? 512 : 256,  // the longest pass
+  BLOCK_WORDS = PASS_WORDS * 256,        // the largest block of B
+  A_STRIDE = PASS_WORDS + 16,            // of a copy of A's rows
+};
+_Static_assert((BLOCK_WORDS + TASK_ROWS * A_STRIDE) * 4 <= WORKSPACE_BYTES,
+               "the panels must fit a workspace");
+
+struct dense_job {
+  const struct product *product;
+  struct epilogue epilogue;
+  bool bf16;
+  int first, length;  // of the pass
+  int block_cols, blocks, row_tasks;
+};
+
+// Copies `cols` columns, from col on, of `length` rows of m into panels of `width` columns, each
+// [word][width]. With sums, it adds up the columns too.
+INLINE void pack_across(float *to, int width, struct matrix m, struct matrix mask, int first, int length,
+                        int col, int cols, bool bf16, float *sums) {
+  int words = divide_up(length, WORD_DEPTH), end = col + cols;
+  for (int word = 0; word < words; word++) {
+    int row = first + word * WORD_DEPTH;
+    bool paired = word * WORD_DEPTH + 1 < length;
+    float *panel = to + word * width;
+    for (int c = col; c < end; c += width, panel += words * width) {
+      UNROLL for (int at = 0; at < width; at += LANES) {
+        __builtin_prefetch(row_of(m, row + 8) + c + at);
+        vec x[2] = {load_kept(row_of(m, row), bits_of(mask, row), c + at, end)};
+        if (WORD_DEPTH == 2 && paired) {
+          __builtin_prefetch(row_of(m, row + 9) + c + at);
+          x[1] = load_kept(row_of(m, row + 1), bits_of(mask, row + 1), c + at, end);
+        }
+        store(panel + at, words_across(x, bf16));
+        if (sums) {
+          store(sums + at, load(sums + at) + (WORD_DEPTH == 2 ? x[0] + x[1] : x[0]));
+        }
+      }
+    }
+  }
+}
+
+// One vector of words from a row that runs along the depth.
+INLINE vec load_words(const float *row, const uint32_t *mask, int at, int end, bool bf16) {
+  vec x[WORD_DEPTH];
+  UNROLL for (int i = 0; i < WORD_DEPTH; i++) {
+    x[i] = load_kept(row, mask, at + i * LANES, end);
+  }
+  return words_along(x, bf16);
+}
+
+// Packs a block of a B that lies transposed, as pack_across would pack it if it did not.
+static void pack_turned(float *to, struct matrix m, struct matrix mask, int first, int length, int col,
+                        int cols, bool bf16) {
+  int words = divide_up(length, WORD_DEPTH);
+  for (int c = 0; c < round_up(cols, TILE_COLS); c += LANES) {
+    float *panel = to + c / TILE_COLS * words * TILE_COLS + c % TILE_COLS;
+    for (int word = 0; word < words; word += LANES) {
+      _Alignas(vec) float square[LANES][LANES];
+      int at = first + word * WORD_DEPTH;
+      for (int i = 0; i < LANES; i++) {
+        int row = col + c + i;
+        for (int step = 0; step < WORD_DEPTH; step++) {
+          __builtin_prefetch(row_of(m, row + LANES) + at + step * LANES, 0, 2);
+        }
+        store(square[i], c + i < cols
+                             ? load_words(row_of(m, row), bits_of(mask, row), at, first + length, bf16)
+                             : splat(0));
+      }
+      vec x[LANES];
+      UNROLL for (int i = 0; i < LANES; i++) {
+        x[i] = load(square[i]);
+      }
+      transpose(x);
+      UNROLL for (int i = 0; i < LANES; i++) {
+        if (word + i < words) {
+          store(panel + (word + i) * TILE_COLS, x[i]);
+        }
+      }
+    }
+  }
+}
+
+// Multiplies a strip of A, whose words lie `step` apart, by a panel of B.
+static __attribute__((noinline)) void multiply_tile(const float *const strip[TILE_ROWS], int64_t step,
+                                                    const float *panel, int words, float *tile) {
+  vec sums[TILE_ROWS][TILE_VECTORS];
+  const float *a[TILE_ROWS];
+  UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+    a[r] = strip[r];
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+      sums[r][v] = splat(0);
+    }
+  }
+  const float *end = panel + words * TILE_COLS;
+  int64_t at = 0;
+  do {
+    vec b[TILE_VECTORS];
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+      b[v] = load(panel + v * LANES);
+    }
+    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+      vec x = splat_from(a[r] + at);
+      UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+        sums[r][v] = multiply_words(x, b[v], sums[r][v]);
+      }
+    }
+    at += step;
+    panel += TILE_COLS;
+  } while (panel < end);
+  UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+      store(tile + r * TILE_COLS + v * LANES, sums[r][v]);
+    }
+  }
+}
+
+INLINE void prefetch_tile(struct matrix m, int row, int col, int rows) {
+  for (int r = 0; m.data && r < rows; r++) {
+    UNROLL for (int c = 0; c < TILE_COLS; c += 16) {
+      __builtin_prefetch(row_of(m, row + r) + col + c, 0, 2);
+    }
+  }
+}
+
+// A slice holds its part of C, and then of a_sums, in rows of whole vectors.
+static struct matrix slice_of(const struct product *p, int slice) {
+  int64_t stride = round_up(p->cols, 16), size = p->rows * stride + round_up(p->rows, 16);
+  return (struct matrix){p->slices + slice * size, stride, p->rows, p->cols};
+}
+
+static void dense_task(const void *argument, int task, struct worker *worker) {
+  const struct dense_job *job = argument;
+  const struct product *p = job->product;
+  const bool bf16 = job->bf16;
+  int block = task / job->row_tasks, slice = block / job->blocks;
+  int row = task % job->row_tasks * TASK_ROWS, rows = smaller(TASK_ROWS, p->rows - row);
+  int col = block % job->blocks * job->block_cols, cols = smaller(job->block_cols, p->cols - col);
+  int first = job->first + slice * job->length, length = smaller(job->length, p->depth - first);
+  int words = divide_up(length, WORD_DEPTH);
+  struct epilogue e = p->slices ? (struct epilogue){.out = slice_of(p, slice)} : job->epilogue;
+
+  float *b = worker->space, *copy = b + BLOCK_WORDS;
+  if (worker->holds != block) {
+    worker->holds = block;
+    if (p->b_transposed) {
+      pack_turned(b, p->b, p->b_mask, first, length, col, cols, bf16);
+    } else {
+      pack_across(b, TILE_COLS, p->b, p->b_mask, first, length, col, cols, bf16, NULL);
+    }
+  }
+  if (p->a_transposed) {
+    float sums[TASK_ROWS] = {0};
+    pack_across(copy, TASK_ROWS, p->a, (struct matrix){0}, first, length, row, rows, bf16, sums);
+    for (int r = 0; p->a_sums && col == 0 && r < rows; r++) {
+      if (p->slices) {
+        row_of(e.out, p->rows)[row + r] = sums[r];
+      } else {
+        p->a_sums[row + r] += sums[r];
+      }
+    }
+  }
+
+  for (int top = 0; top < rows; top += TILE_ROWS) {
+    int height = smaller(TILE_ROWS, rows - top);
+    const float *strip[TILE_ROWS];
+    for (int r = 0; r < TILE_ROWS; r++) {
+      if (r >= height) {
+        strip[r] = strip[0];
+      } else if (p->a_transposed) {
+        strip[r] = copy + top + r;
+      } else if (bf16) {
+        strip[r] = copy + r * A_STRIDE;
+        for (int word = 0; word < words; word += LANES) {
+          const float *from = row_of(p->a, row + top + r);
+          for (int step = 0; step < WORD_DEPTH; step++) {
+            __builtin_prefetch(from + TILE_ROWS * p->a.stride + first + word * WORD_DEPTH + step * LANES, 0,
+                               2);
+          }
+          store(copy + r * A_STRIDE + word,
+                load_words(from, NULL, first + word * WORD_DEPTH, first + length, true));
+        }
+      } else {
+        strip[r] = row_of(p->a, row + top + r) + first;
+      }
+    }
+    for (int c = 0; c < cols; c += TILE_COLS) {
+      _Alignas(vec) float tile[TILE_ROWS * TILE_COLS];
+      prefetch_tile(e.out, row + top, col + c, height);
+      prefetch_tile(e.gate, row + top, col + c, height);
+      prefetch_tile(e.residual, row + top, col + c, height);
+      multiply_tile(strip, p->a_transposed ? TASK_ROWS : 1, b + c * words, words, tile);
+      finish(&e, tile, TILE_COLS, row + top, col + c, height, smaller(TILE_COLS, cols - c));
+    }
+  }
+}
+
+static void add_slices(const void *argument, int first, int end) {
+  const struct product *p = argument;
+  int slices = divide_up(p->depth, SLICE_ROWS);
+  struct matrix total = slice_of(p, 0);
+  for (int slice = 1; slice < slices; slice++) {
+    struct matrix part = slice_of(p, slice);
+    for (int row = first; row < end; row++) {
+      for (int c = 0; c < p->cols; c += LANES) {
+        store(row_of(total, row) + c, load(row_of(total, row) + c) + load(row_of(part, row) + c));
+      }
+    }
+  }
+  finish(&p->epilogue, row_of(total, first), (int)total.stride, first, 0, end - first, p->cols);
+  for (int slice = 0; p->a_sums && slice < slices; slice++) {
+    for (int row = first; row < end; row++) {
+      p->a_sums[row] += row_of(slice_of(p, slice), p->rows)[row];
+    }
+  }
+}
+
+#ifdef PAIRED
+#define DENSE PAIRED
+#else
+#define DENSE FAMILY(espalier_dense)
+#endif
+
+void DENSE(const struct run *run, const struct product *p) {
+  int passes = divide_up(p->depth, PASS_WORDS * WORD_DEPTH);
+  struct dense_job job = {
+      .product = p,
+      .bf16 = run->machine.bf16,
+      .length = p->slices ? SLICE_ROWS : round_up(divide_up(p->depth, passes), 32),
+      .row_tasks = divide_up(p->rows, TASK_ROWS),
+  };
+  int slices = p->slices ? divide_up(p->depth, SLICE_ROWS) : 1;
+
+  // Blocks are as wide as fits, unless that would leave threads with too few tasks.
+  int widest = BLOCK_WORDS / (job.length / WORD_DEPTH) / TILE_COLS * TILE_COLS;
+  int blocks = larger(divide_up(p->cols, widest),
+                      divide_up(4 * run->machine.threads, (int64_t)job.row_tasks * slices));
+  job.block_cols = round_up(divide_up(p->cols, blocks), TILE_COLS);
+  job.blocks = divide_up(p->cols, job.block_cols);
+
+  if (p->slices) {
+    espalier_parallel(run, dense_task, &job, slices * job.blocks * job.row_tasks);
+    espalier_each_row(run, add_slices, p, p->rows, (int64_t)p->cols * slices);
+    return;
+  }
+  for (int64_t first = 0; first < p->depth; first += job.length) {
+    job.first = (int)first;
+    job.epilogue = pass_epilogue(p->epilogue, first == 0, first + job.length >= p->depth);
+    espalier_parallel(run, dense_task, &job, job.blocks * job.row_tasks);
+  }
+}

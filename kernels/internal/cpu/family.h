@@ -1,0 +1,42 @@
+// Compiles kernels for the instruction set named by TARGET, with no compiler flag: all of them, or
+// only the dense product if PAIRED is defined.
+#include <math.h>
+#include <string.h>
+
+#define PRAGMA_TEXT(text) _Pragma(#text)
+#define PRAGMA(text) PRAGMA_TEXT(text)
+
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#elif defined(__clang__)
+#include <immintrin.h>
+PRAGMA(clang attribute push(__attribute__((target(TARGET))), apply_to = function))
+#else
+#include <immintrin.h>
+PRAGMA(GCC target(TARGET))
+#endif
+
+#include "dense.c"
+#ifndef PAIRED
+#include "argmax.c"
+#include "attention.c"
+#include "copy.c"
+#include "crossentropy.c"
+#include "fill.c"
+#include "gather.c"
+#include "gradnorm.c"
+#include "layernorm.c"
+#include "leaders.c"
+#include "mask.c"
+#include "matmul.c"
+#include "pointwise.c"
+#include "pool.c"
+#include "select.c"
+#include "sum.c"
+#include "thin.c"
+#include "update.c"
+#endif
+
+#if defined(__clang__) && !defined(__aarch64__)
+#pragma clang attribute pop
+#endif

@@ -1,0 +1,2 @@
+#define USE_NEON
+#include "family.h"

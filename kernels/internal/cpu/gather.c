@@ -1,0 +1,53 @@
+#include "vector.h"
+
+static void gather_rows(const void *arguments, int first, int end) {
+  const struct gather op = *(const struct gather *)arguments;
+  const int cols = op.out.cols;
+  for (int row = first; row < end; row++) {
+    const float *entry = row_of(op.table, op.index[row]);
+    const uint32_t *mask = bits_of(op.mask, op.index[row]);
+    uint32_t key = dropout_key(&op.dropout, row);
+    for (int c = 0; c < cols; c += LANES) {
+      vec x = load_kept(entry, mask, c, cols) * op.scale;
+      if (op.add.data) {
+        x += load_part(row_of(op.add, row) + c, cols - c);
+      }
+      store_part(row_of(op.out, row) + c, op.dropout.keys ? drop(&op.dropout, key, c, x) : x, cols - c);
+    }
+  }
+}
+
+KERNEL(gather) {
+  const struct gather *op = arguments;
+  espalier_each_row(run, gather_rows, op, live_rows(run, op->live, op->out.rows), op->out.cols);
+}
+
+// Serves each entry whose first place in the order lies from first to end. out.rows is the live count.
+static void gather_grad_rows(const void *arguments, int first, int end) {
+  const struct gather op = *(const struct gather *)arguments;
+  const int cols = op.out.cols;
+  while (first > 0 && first < end && op.index[op.order[first]] == op.index[op.order[first - 1]]) {
+    first++;
+  }
+  for (int next = first; first < end; first = next) {
+    int entry = op.index[op.order[first]];
+    while (next < op.out.rows && op.index[op.order[next]] == entry) {
+      next++;
+    }
+    for (int c = 0; c < cols; c += LANES) {
+      vec sum = splat(0), before = load_part(row_of(op.table, entry) + c, cols - c);
+      for (int i = first; i < next; i++) {
+        sum += load_part(row_of(op.out, op.order[i]) + c, cols - c);
+      }
+      lanes kept = from_bits(mask_bits(bits_of(op.mask, entry), c));
+      store_part(row_of(op.table, entry) + c, choose(kept, fused(sum, splat(op.scale), before), before),
+                 cols - c);
+    }
+  }
+}
+
+KERNEL(gather_grad) {
+  struct gather op = *(const struct gather *)arguments;
+  op.out.rows = live_rows(run, op.live, op.out.rows);
+  espalier_each_row(run, gather_grad_rows, &op, op.out.rows, op.out.cols);
+}

@@ -1,0 +1,200 @@
+// The arguments of each kernel, which Go fills in. Package kernels says what they mean.
+#ifndef ESPALIER_OPS_H
+#define ESPALIER_OPS_H
+
+#include "runtime.h"
+
+struct argmax {
+  struct live live;
+  struct matrix x;
+  int32_t *index;
+};
+extern const struct kernel espalier_argmax;
+
+struct spans {
+  const int32_t *start, *length;
+};
+
+struct attention {
+  struct live live;
+  struct spans queries, keys;
+  int32_t sequences, heads;
+  bool causal;
+  struct matrix q, k, v, out, log_sum;
+  struct matrix d_out, dq, dk, dv;  // for the gradient
+};
+extern const struct kernel espalier_attention;
+
+// Serves copy and scatter.
+struct copy {
+  struct live live;
+  struct matrix x, out;
+  const int32_t *index;  // optional
+  int64_t row_bytes;
+};
+extern const struct kernel espalier_copy;
+
+struct crossentropy {
+  struct live live;
+  struct matrix logits, losses;
+  const int32_t *labels;
+  const float *scale;
+  float smoothing;
+};
+extern const struct kernel espalier_crossentropy;
+
+struct fill {
+  uint32_t *out;
+  int64_t words;
+  uint32_t word;
+};
+extern const struct kernel espalier_fill;
+
+struct gather {
+  struct live live;
+  struct matrix table, mask, add, out;  // for the gradient, DTable and DOut
+  const int32_t *index, *order;
+  float scale;
+  struct dropout dropout;
+};
+extern const struct kernel espalier_gather, espalier_gather_grad;
+
+struct layernorm {
+  struct live live;
+  struct matrix x, y, stats;
+  const float *gain, *bias;
+  float epsilon;
+};
+
+// The gradients of gain and bias are summed over this many rows at a time, in scratch.
+enum { LAYERNORM_ROWS = 64 };
+
+struct layernorm_grad {
+  struct live live;
+  struct matrix x, stats, dy, add, dx;
+  const float *gain;
+  float *d_gain, *d_bias;
+};
+extern const struct kernel espalier_layernorm, espalier_layernorm_grad;
+
+struct weights {
+  struct matrix values, mask;
+  void *packed;
+};
+
+struct matmul {
+  struct live live;
+  struct matrix x, residual, y;
+  struct weights w;
+  const float *bias;
+  bool relu;
+  struct dropout dropout;
+};
+
+struct matmul_input_grad {
+  struct live live;
+  struct matrix dy, gate, dx;
+  struct weights w;
+  bool accumulate;
+};
+
+// A small gradient is summed over slices of this many rows, in scratch, so that threads can share it.
+enum { SLICE_ROWS = 256 };
+
+struct matmul_weight_grad {
+  struct live live;
+  struct matrix dy, x, dw;
+  struct weights w;
+  float *d_bias;
+  bool whole, sliced;
+};
+extern const struct kernel espalier_matmul, espalier_matmul_input_grad, espalier_matmul_weight_grad;
+
+struct parameter {
+  struct weights w;
+  struct matrix grad, mean, variance;
+  bool decay;
+};
+
+struct parameters {
+  const struct parameter *items;
+  int32_t count;
+  struct pieces pieces;
+};
+extern const struct kernel espalier_pack, espalier_apply_mask;
+
+struct count_mask {
+  struct parameters parameters;
+  int64_t *kept;
+};
+extern const struct kernel espalier_count_mask;
+
+struct gradnorm {
+  struct parameters parameters;
+  float *norm;
+};
+extern const struct kernel espalier_gradnorm;
+
+// Serves AdamW, which has corrections, and SGD, whose momentum is beta1.
+struct update {
+  struct parameters parameters;
+  const float *norm, *rate, *corrections;
+  float clip, weight_decay, beta1, beta2, epsilon;
+};
+extern const struct kernel espalier_update;
+
+struct pointwise {
+  struct live live;
+  struct matrix x, gate, add, out;
+  struct dropout dropout;
+};
+extern const struct kernel espalier_pointwise;
+
+enum score { SCORE_MAGNITUDE, SCORE_SIGNED, SCORE_PRODUCT, SCORE_RANDOM };
+
+struct scored {
+  enum score score;
+  const uint32_t *seed;
+  uint32_t key;
+  struct matrix mask, values, other;
+};
+
+struct leaders {
+  struct scored scored;
+  int32_t n, m;
+  struct matrix out;
+};
+extern const struct kernel espalier_leaders;
+
+// Serves pool and spread.
+struct blocks {
+  struct scored scored;
+  int32_t rows, cols;
+  bool squares;
+  struct matrix sums, alive;
+};
+extern const struct kernel espalier_pool, espalier_spread;
+
+struct select_part {
+  struct scored scored;
+  struct matrix protect;
+};
+
+struct select {
+  const struct select_part *parts;
+  const struct pieces *groups;
+  int32_t group_count;
+  const int64_t *counts;
+  const float *scales;
+  bool grow;
+};
+extern const struct kernel espalier_select;
+
+struct sum {
+  struct live live;
+  struct matrix x;
+  float *out;
+};
+extern const struct kernel espalier_sum;
+
+#endif

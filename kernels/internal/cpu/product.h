@@ -1,0 +1,110 @@
+// A matrix product C = A·B as the kernels see it, and what happens to its sums on their way to C.
+#ifndef ESPALIER_PRODUCT_H
+#define ESPALIER_PRODUCT_H
+
+#include "vector.h"
+
+// The steps are taken in the order of the fields.
+struct epilogue {
+  struct matrix gate;  // sums count only where this is positive
+  bool accumulate;     // add them to out,
+  struct matrix mask;  // where this is set
+  const float *bias;
+  bool relu;
+  struct dropout dropout;
+  struct matrix residual;
+  struct matrix out;
+};
+
+struct product {
+  int rows, cols, depth;
+  struct matrix a, b, b_mask;
+  bool a_transposed, b_transposed;  // as they lie in memory
+  float *a_sums;                    // optional, if a is transposed: its sums over the depth are added here
+  float *slices;                    // optional: room for C and a_sums, for each SLICE_ROWS of depth
+  struct epilogue epilogue;
+};
+
+typedef void product_function(const struct run *run, const struct product *product);
+product_function FAMILY(espalier_dense),
+    FAMILY(espalier_thin), espalier_dense_native, espalier_dense_emulated;
+
+// The most rows of A for which espalier_thin beats packing B.
+enum { THIN_ROWS = 24 };
+
+enum { TILE_VECTORS = REGISTERS / 8, TILE_COLS = TILE_VECTORS * LANES };
+
+// Finishes the first n of `vectors` vectors of sums, for C's row from col on.
+INLINE void finish_row(const struct epilogue *e, const float *sums, int row, int col, int vectors, int n) {
+#define EACH UNROLL for (int i = 0, at = 0; i < vectors; i++, at += LANES)
+  vec x[TILE_VECTORS];
+  float *out = row_of(e->out, row) + col;
+  EACH {
+    x[i] = load(sums + at);
+  }
+  if (e->gate.data) {
+    EACH {
+      x[i] = keep(greater(load_part(row_of(e->gate, row) + col + at, n - at), splat(0)), x[i]);
+    }
+  }
+  if (e->accumulate) {
+    const uint32_t *mask = bits_of(e->mask, row);
+    EACH {
+      vec before = load_part(out + at, n - at);
+      x[i] = mask ? choose(from_bits(mask_bits(mask, col + at)), before + x[i], before) : before + x[i];
+    }
+  }
+  if (e->bias) {
+    EACH {
+      x[i] += load_part(e->bias + col + at, n - at);
+    }
+  }
+  if (e->relu) {
+    EACH {
+      x[i] = maximum(splat(0), x[i]);
+    }
+  }
+  if (e->dropout.keys) {
+    uint32_t key = dropout_key(&e->dropout, row);
+    EACH {
+      x[i] = drop(&e->dropout, key, col + at, x[i]);
+    }
+  }
+  if (e->residual.data) {
+    EACH {
+      x[i] += load_part(row_of(e->residual, row) + col + at, n - at);
+    }
+  }
+  EACH {
+    store_part(out + at, x[i], n - at);
+  }
+#undef EACH
+}
+
+// Finishes a block of sums, whose rows are whole vectors. col is a multiple of LANES.
+static inline void finish(const struct epilogue *epilogue, const float *sums, int stride, int row, int col,
+                          int rows, int cols) {
+  const struct epilogue e = *epilogue;  // a copy, which the stores cannot alias
+  for (int r = 0; r < rows; r++, sums += stride) {
+    int c = 0;
+    for (; c + TILE_COLS <= cols; c += TILE_COLS) {
+      finish_row(&e, sums + c, row + r, col + c, TILE_VECTORS, TILE_COLS);
+    }
+    for (; c < cols; c += LANES) {
+      finish_row(&e, sums + c, row + r, col + c, 1, cols - c);
+    }
+  }
+}
+
+// The epilogue for one of several passes over the depth, with C holding the sums so far.
+static inline struct epilogue pass_epilogue(struct epilogue e, bool first, bool last) {
+  e.accumulate |= !first;
+  return last ? e
+              : (struct epilogue){.gate = e.gate, .accumulate = e.accumulate, .mask = e.mask, .out = e.out};
+}
+
+INLINE vec operand(vec x, bool bf16) {
+  return bf16 ? round_bf16(x) : x;
+}
+
+#endif

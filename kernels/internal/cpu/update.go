@@ -1,0 +1,33 @@
+package cpu
+
+// #include "ops.h"
+import "C"
+
+import "github.com/espalier/espalier/kernels"
+
+func init() {
+	register(func(p *program, op *kernels.AdamW) C.struct_call {
+		arguments := update(p, &op.Update, unchanged)
+		arguments.corrections = floats(op.Corrections)
+		arguments.beta1, arguments.beta2, arguments.epsilon = C.float(op.Beta1), C.float(op.Beta2), C.float(op.Epsilon)
+		return call(p, &C.espalier_update, arguments)
+	}, nil)
+	register(func(p *program, op *kernels.SGD) C.struct_call {
+		arguments := update(p, &op.Update, func(one kernels.Parameter) kernels.Parameter {
+			one.Variance = kernels.Tensor{}
+			if op.Momentum == 0 {
+				one.Mean = kernels.Tensor{}
+			}
+			return one
+		})
+		arguments.beta1 = C.float(op.Momentum)
+		return call(p, &C.espalier_update, arguments)
+	}, nil)
+}
+
+func update(p *program, op *kernels.Update, used func(kernels.Parameter) kernels.Parameter) C.struct_update {
+	return C.struct_update{
+		parameters: p.parameters(op.Parameters, used), norm: floats(op.Norm), rate: floats(op.Rate),
+		clip: C.float(op.Clip), weight_decay: C.float(op.WeightDecay),
+	}
+}
