@@ -25,13 +25,11 @@ const Built = true
 
 const oldestDriver = 12
 
-// status is a failed call's result. Its text is the driver's.
-type status C.CUresult
-
-func (s status) Error() string {
+// describe gives the driver's words for a result.
+func describe(result C.CUresult) string {
 	var name, text *C.char
-	if C.cuGetErrorName(C.CUresult(s), &name) != C.CUDA_SUCCESS || C.cuGetErrorString(C.CUresult(s), &text) != C.CUDA_SUCCESS {
-		return fmt.Sprintf("CUDA error %d", int(s))
+	if C.cuGetErrorName(result, &name) != C.CUDA_SUCCESS || C.cuGetErrorString(result, &text) != C.CUDA_SUCCESS {
+		return fmt.Sprintf("CUDA error %d", result)
 	}
 	return fmt.Sprintf("%s (%s)", C.GoString(text), C.GoString(name))
 }
@@ -46,7 +44,7 @@ func check(call string, result C.CUresult) error {
 		free, total, _ := cu.MemInfo()
 		return &OutOfMemoryError{Call: call, Free: free, Total: total}
 	}
-	return fmt.Errorf("%s: %w", call, status(result))
+	return fmt.Errorf("%s: %s", call, describe(result))
 }
 
 // named is check for a call through gorgonia.org/cu, whose errors are results in an unexported type.
@@ -74,7 +72,7 @@ func driverProblem() error {
 		return explain(root, "the driver sees no device",
 			"check CUDA_VISIBLE_DEVICES, and that `nvidia-smi` lists the GPU")
 	default:
-		return explain(root, "the driver does not start: "+status(result).Error(),
+		return explain(root, "the driver does not start: "+describe(result),
 			"check that `nvidia-smi` works; after a driver update, restart the machine")
 	}
 }

@@ -1,0 +1,51 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/espalier/espalier/cuda"
+)
+
+// Main is the body of a TestMain. It runs the tests on a GPU if there is one, and otherwise starts the test
+// binary again on the simulator. Without the build tag cuda it just runs them. With
+// ESPALIER_REQUIRE_GPU=1, anything but a real GPU fails.
+//
+//	func TestMain(m *testing.M) { sim.Main(m) }
+func Main(m *testing.M) {
+	if err := chooseDriver(); err != nil {
+		fmt.Fprintln(os.Stderr, "FAIL:", err)
+		os.Exit(1)
+	}
+	os.Exit(m.Run())
+}
+
+func chooseDriver() error {
+	_, err := cuda.Devices()
+	switch {
+	case os.Getenv("ESPALIER_REQUIRE_GPU") == "1":
+		if Active() {
+			err = errors.New("this is the simulator")
+		}
+		if err != nil {
+			return fmt.Errorf("ESPALIER_REQUIRE_GPU=1 asks for a real GPU: %w", err)
+		}
+		return nil
+	case err == nil || !cuda.Built:
+		return nil
+	case os.Getenv("ESPALIER_SIM_CHIPS") != "":
+		return fmt.Errorf("the simulator did not start: %w", err)
+	case !errors.Is(err, cuda.ErrNoGPU):
+		fmt.Fprintln(os.Stderr, "testing on the simulator, because", err)
+	}
+	environment, envErr := Env(Options{})
+	binary, binaryErr := os.Executable()
+	if err := cmp.Or(envErr, binaryErr); err != nil {
+		return err
+	}
+	return syscall.Exec(binary, os.Args, environment)
+}

@@ -1,0 +1,82 @@
+// The block of threads that is running. Each thread runs until it must wait for others.
+#pragma once
+
+#include "fiber.h"
+#include "memory.h"
+
+namespace sim {
+
+constexpr unsigned kDefaultSharedLimit = 48 * 1024;
+constexpr unsigned kLanes = 32;
+
+struct Launch {
+  std::string name;
+  const Kernel *kernel;
+  Span image;  // the module's code and constants
+  uint3 grid, block;
+  unsigned dynamic_shared;
+  unsigned shared_limit;  // static and dynamic together
+  std::string arguments;
+};
+
+struct AsyncCopy {
+  Address shared, global;
+  int source_bytes;
+  int group;
+};
+
+struct Warp;
+
+// What a warp does together. `run` is called once, when the lanes have all come.
+struct Collective {
+  const char *name;
+  void (*run)(Warp &warp, unsigned lanes);
+};
+
+struct Thread {
+  Fiber fiber;
+  int stack;  // negative until it starts
+  uint3 index;
+  unsigned lane;
+  Warp *warp;
+
+  // The collective that it waits in, with the operands and the result.
+  const Collective *collective;
+  unsigned mask;
+  unsigned source;
+  uint64_t value, result;
+  const void *inputs[2];
+  void *output;
+
+  std::vector<AsyncCopy> copies;
+  int groups;  // committed so far
+};
+
+struct Warp {
+  Thread *lanes;
+  unsigned alive, waiting;
+};
+
+inline const Launch *running_launch;
+inline Thread *running;
+
+// Throws a Failure if a thread faults.
+void run_grid(const Launch &launch);
+
+// Waits until the live lanes in the mask have all come to this collective, and it has run.
+void meet(const Collective &collective, unsigned mask);
+
+// Ends the launch, and blames the running thread.
+[[noreturn]] void fault(Result result, std::string reason);
+
+// Gives a new block its shared memory.
+void reset_shared();
+
+template <class Visit>
+void for_each_lane(unsigned lanes, Visit visit) {
+  for (; lanes; lanes &= lanes - 1) {
+    visit(static_cast<unsigned>(__builtin_ctz(lanes)));
+  }
+}
+
+}  // namespace sim

@@ -1,0 +1,71 @@
+// What compiled kernels and the stand-in driver know of each other. It includes nothing, since every
+// kernel's compilation reads it.
+#pragma once
+
+#define SIM_EXPORT extern "C" __attribute__((visibility("default")))
+
+struct uint3 {
+  unsigned x, y, z;
+};
+
+namespace sim {
+
+using Address = unsigned long;
+
+// A kernel's entry, exported as sim_kernel_NAME.
+struct Kernel {
+  void (*run)(const char *arguments);
+  unsigned max_threads;
+  unsigned count;           // of parameters
+  const unsigned *offsets;  // of each in arguments
+  const unsigned *sizes;
+};
+
+// Device memory, shared memory and the threads' stacks lie in one region, cut into granules. A granule
+// holds part of at most one block of memory, so one look-up checks an access.
+constexpr Address kRegionBytes = 1ul << 40;
+constexpr Address kGranuleBytes = 1ul << 18;
+
+struct Span {
+  Address begin, end;
+};
+
+struct AddressMap {
+  Address base;
+  Span *spans;  // for each granule, the block that kernels may touch
+
+  bool allows(Address address, Address bytes) const {
+    if (address - base >= kRegionBytes) {
+      return false;
+    }
+    const Span &span = spans[(address - base) / kGranuleBytes];
+    return address >= span.begin && address + bytes <= span.end;
+  }
+};
+
+enum class Vote { kBallot, kMatch, kAdd, kMin, kMax };
+
+}  // namespace sim
+
+SIM_EXPORT sim::AddressMap sim_address_map;
+
+// Returns only if the access, which the map does not allow, is to a constant or to pinned memory.
+SIM_EXPORT void sim_stray_access(sim::Address address, sim::Address bytes, const char *verb);
+SIM_EXPORT __attribute__((noreturn)) void sim_misaligned(sim::Address address, sim::Address alignment,
+                                                         const char *file, unsigned line);
+SIM_EXPORT __attribute__((noreturn)) void sim_trap(const char *reason, const char *file, unsigned line);
+
+SIM_EXPORT void *sim_static_shared(const void *key, sim::Address bytes, sim::Address alignment);
+SIM_EXPORT __attribute__((const)) void *sim_dynamic_shared();
+
+// Returns how many threads passed a true predicate.
+SIM_EXPORT int sim_barrier(int line, bool predicate);
+SIM_EXPORT void sim_sync_warp(unsigned mask);
+SIM_EXPORT unsigned long long sim_shuffle(unsigned mask, unsigned long long value, unsigned source);
+SIM_EXPORT long long sim_vote(sim::Vote vote, unsigned mask, long long value);
+
+SIM_EXPORT void sim_ldmatrix(unsigned *out, const void *row, int matrices, bool transposed);
+SIM_EXPORT void sim_mma(float *c, const unsigned *a, const unsigned *b);
+SIM_EXPORT void sim_copy_async(void *shared, const void *global, int source_bytes);
+SIM_EXPORT void sim_copy_commit();
+SIM_EXPORT void sim_copy_wait(int pending);

@@ -1,0 +1,80 @@
+// Linked into every module. Kernels are compiled with the sanitizers' instrumentation but without their
+// libraries, and these functions take the calls. They are hidden, so a program that is itself under the
+// race detector keeps its own.
+#include "abi.h"
+
+namespace {
+
+inline void check(const void *pointer, sim::Address bytes, const char *verb) {
+  const auto address = reinterpret_cast<sim::Address>(pointer);
+  if (__builtin_expect(!sim_address_map.allows(address, bytes), false)) {
+    sim_stray_access(address, bytes, verb);
+  }
+}
+
+struct Location {
+  const char *file;
+  unsigned line, column;
+};
+
+struct TypeMismatch {
+  Location location;
+  const void *type;
+  unsigned char log_alignment;
+};
+
+}  // namespace
+
+#define SIM_HOOKS(prefix, bytes)             \
+  void prefix##read##bytes(void *pointer) {  \
+    check(pointer, bytes, "reads");          \
+  }                                          \
+  void prefix##write##bytes(void *pointer) { \
+    check(pointer, bytes, "writes");         \
+  }
+
+#define SIM_HOOKS_OF_EACH_SIZE(prefix) \
+  SIM_HOOKS(prefix, 1) SIM_HOOKS(prefix, 2) SIM_HOOKS(prefix, 4) SIM_HOOKS(prefix, 8) SIM_HOOKS(prefix, 16)
+
+extern "C" {
+
+SIM_HOOKS_OF_EACH_SIZE(__tsan_)
+SIM_HOOKS_OF_EACH_SIZE(__tsan_unaligned_)
+
+void __tsan_init() {}
+void __tsan_func_entry(void *) {}
+void __tsan_func_exit(void *) {}
+void __tsan_read_range(void *pointer, long bytes) {
+  check(pointer, bytes, "reads");
+}
+void __tsan_write_range(void *pointer, long bytes) {
+  check(pointer, bytes, "writes");
+}
+
+void *__tsan_memmove(void *to, const void *from, unsigned long bytes) {
+  check(from, bytes, "reads");
+  check(to, bytes, "writes");
+  return __builtin_memmove(to, from, bytes);
+}
+
+void *__tsan_memcpy(void *to, const void *from, unsigned long bytes) {
+  return __tsan_memmove(to, from, bytes);
+}
+
+void *__tsan_memset(void *to, int value, unsigned long bytes) {
+  check(to, bytes, "writes");
+  return __builtin_memset(to, value, bytes);
+}
+
+void __ubsan_handle_type_mismatch_v1_abort(void *data, void *pointer) {
+  const auto &mismatch = *static_cast<const TypeMismatch *>(data);
+  sim_misaligned(reinterpret_cast<sim::Address>(pointer), 1ul << mismatch.log_alignment,
+                 mismatch.location.file, mismatch.location.line);
+}
+
+void __ubsan_handle_divrem_overflow_abort(void *data, void *, void *) {
+  const auto &location = *static_cast<const Location *>(data);
+  sim_trap("divides an integer by zero", location.file, location.line);
+}
+
+}  // extern "C"
