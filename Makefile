@@ -1,0 +1,34 @@
+# Each target is a script in scripts/. Tools that the machine lacks go into .tools/.
+#
+#   CUDA_HOME        a CUDA toolkit or conda prefix to use, rather than look for one
+#   CUTLASS_HOME     a folder with include/cute, for the simulator's tests
+#   ESPALIER_PYTHON  a Python with the peers, rather than install one
+#   TEST_FLAGS       more flags for `go test`, such as "-count=1 -v"
+
+.PHONY: build demo test test-peers lint gpu-bundle clean
+
+# bin/espalier, with CUDA whenever its headers are there or can be installed.
+build:
+	@scripts/build
+
+# Needs no network. It installs CUDA's pieces only where there is a GPU to use them.
+demo:
+	@scripts/build --if-gpu
+	@bin/espalier demo
+
+test:
+	@scripts/test $(TEST_FLAGS)
+
+# Comparisons with PyTorch, sacreBLEU and Hugging Face's libraries.
+test-peers:
+	@scripts/test-peers $(TEST_FLAGS)
+
+lint:
+	@scripts/lint
+
+# dist/gpu-bundle.tar.gz: tests and benchmarks for a GPU host that has no Go and no network.
+gpu-bundle:
+	@scripts/gpu-bundle
+
+clean:
+	rm -rf bin dist .tools

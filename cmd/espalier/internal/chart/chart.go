@@ -1,0 +1,63 @@
+// Package chart draws memory against rounds of pruning.
+package chart
+
+import (
+	"image/color"
+	"io"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+)
+
+// Formats are the endings of the files that [Write] can fill.
+var Formats = []string{"png", "svg", "pdf"}
+
+// A Curve is the bytes held after each round, from round 1.
+type Curve struct {
+	Name  string
+	Bytes []int64
+}
+
+// Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+var palette = []color.Color{
+	color.RGBA{0x00, 0x72, 0xB2, 0xFF}, color.RGBA{0x00, 0x9E, 0x73, 0xFF},
+	color.RGBA{0xD5, 0x5E, 0x00, 0xFF}, color.RGBA{0xE6, 0x9F, 0x00, 0xFF},
+}
+
+// Write draws the curves in one of [Formats]. Every second curve is dashed, since neighbours may coincide.
+func Write(w io.Writer, format, title string, curves []Curve) error {
+	p := plot.New()
+	p.Title.Text, p.Title.Padding = title, vg.Points(8)
+	p.X.Label.Text, p.Y.Label.Text = "Round of pruning", "Memory held for pruning (MiB)"
+	p.Legend.Top, p.Legend.Left = true, true
+	p.Legend.XOffs, p.Legend.ThumbnailWidth, p.Legend.Padding = vg.Points(10), vg.Points(32), vg.Points(3)
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{Y: 0xE4}
+	p.Add(grid)
+	for i, curve := range curves {
+		points := make(plotter.XYs, len(curve.Bytes))
+		for round, bytes := range curve.Bytes {
+			points[round] = plotter.XY{X: float64(round + 1), Y: float64(bytes) / (1 << 20)}
+		}
+		line, err := plotter.NewLine(points)
+		if err != nil {
+			return err
+		}
+		line.Color, line.Width = palette[i%len(palette)], vg.Points(2.5)
+		if i%2 == 1 {
+			line.Dashes = []vg.Length{vg.Points(6), vg.Points(5)}
+		}
+		p.Add(line)
+		p.Legend.Add(curve.Name, line)
+	}
+	// The legend needs room above the curves, and a flat curve must not fill the height with its noise.
+	p.X.Min, p.Y.Max = 0, 1.35*p.Y.Max
+	p.Y.Min = min(p.Y.Min, -0.02*p.Y.Max)
+	drawing, err := p.WriterTo(9*vg.Inch, 5*vg.Inch, format)
+	if err != nil {
+		return err
+	}
+	_, err = drawing.WriteTo(w)
+	return err
+}

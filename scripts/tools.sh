@@ -1,0 +1,145 @@
+# shellcheck shell=bash
+# Finds the tools that the other scripts need, and installs those that are missing into .tools/.
+# Sourcing it moves to the repository's root.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+tools=$PWD/.tools
+
+say() { printf '%s\n' "$*" >&2; }
+
+fail() {
+  say "error: $*"
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# provide NAME COMMAND...: has COMMAND fill .tools/NAME, unless the same command already did.
+provide() {
+  local folder=$tools/$1
+  shift
+  [[ $(cat "$folder/.installed" 2>/dev/null) == "$*" ]] && return
+  say "installing into $folder: ${*:2}"
+  rm -rf "$folder"
+  mkdir -p "$tools"
+  if ! "$1" "$folder" "${@:2}" >"$folder.log" 2>&1; then
+    say "that failed: $(tail -n 3 "$folder.log")"
+    rm -rf "$folder"
+    return 1
+  fi
+  echo "$*" >"$folder/.installed"
+}
+
+# from_conda FOLDER PACKAGE...
+from_conda() {
+  local client
+  for client in micromamba mamba conda; do
+    if have $client; then
+      $client create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+      return
+    fi
+  done
+  echo "none of micromamba, mamba and conda is on the PATH"
+  return 1
+}
+
+# from_wheels FOLDER PACKAGE...: NVIDIA's wheels, with links that make FOLDER look like a toolkit.
+from_wheels() {
+  python3 -m pip install --quiet --retries 1 --no-deps --only-binary :all: --target "$1/site" "${@:2}" || return
+  mkdir "$1/include" "$1/lib"
+  local entry
+  for entry in "$1"/site/nvidia/*/{include,lib}/* "$1"/site/cutlass_library/source/include/*; do
+    [[ ! -e $entry ]] || ln -sf "../${entry#"$1"/}" "$1/$(basename "$(dirname "$entry")")/"
+  done
+}
+
+# install_cuda VERSION: into .tools/cudaMAJOR.
+install_cuda() {
+  provide "cuda${1%.*}" from_conda "cuda-version=$1" cuda-nvrtc-dev cuda-driver-dev cuda-cudart-dev cuda-cuobjdump cuda-nvdisasm
+}
+
+# folder_with FILE FOLDER...: prints the first folder that has the file.
+folder_with() {
+  local folder
+  for folder in "${@:2}"; do
+    if [[ -e $folder/$1 ]]; then
+      echo "$folder"
+      return
+    fi
+  done
+  return 1
+}
+
+# use_cuda ROOT: exports what a build with the tag cuda needs, if ROOT has CUDA's headers.
+use_cuda() {
+  local include
+  [[ -n $1 ]] && include=$(folder_with cuda.h "$1/include" "$1"/targets/*/include) || return 1
+  export CUDA_HOME=$1
+  # Setting CGO_CFLAGS drops Go's own -O2 -g. Our cuda.h must come before the toolkit's.
+  export CGO_CFLAGS="$own_cflags \"-I$PWD/cuda/include\" \"-I$include\""
+  cuda_include=$include
+}
+own_cflags=${CGO_CFLAGS:--O2 -g}
+# shellcheck disable=SC2034 # The other scripts read it.
+cuda_include=
+
+# find_cuda: uses the toolkit that CUDA_HOME names, or one in the usual places. Installs nothing.
+find_cuda() {
+  if [[ -n ${CUDA_HOME:-} ]]; then
+    use_cuda "$CUDA_HOME" && return
+    say "warning: CUDA_HOME is $CUDA_HOME, which has no cuda.h; looking elsewhere"
+  fi
+  local root beside_nvcc=
+  ! have nvcc || beside_nvcc=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")
+  for root in "${CUDA_PATH:-}" "$beside_nvcc" /usr/local/cuda /opt/cuda "${CONDA_PREFIX:-}"; do
+    use_cuda "$root" && return
+  done
+  for root in "$tools/cuda12" "$tools/wheels"; do
+    [[ -e $root/.installed ]] && use_cuda "$root" && return
+  done
+  return 1
+}
+
+# get_cuda: find_cuda, or else installs CUDA 12, whose NVRTC knows the most chips.
+get_cuda() {
+  [[ $(go env GOOS) == linux ]] || return 1
+  find_cuda && return
+  install_cuda 12.9 && use_cuda "$tools/cuda12" && return
+  provide wheels from_wheels nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-nvrtc-cu12==12.9.86 && use_cuda "$tools/wheels"
+}
+
+# get_cutlass: exports CUTLASS_HOME.
+get_cutlass() {
+  [[ -d ${CUTLASS_HOME:-/nowhere}/include/cute ]] && return
+  if [[ ! -e $tools/cutlass-wheel/.installed ]] && provide cutlass from_conda --no-deps cutlass=4.3.5; then
+    export CUTLASS_HOME=$tools/cutlass
+  elif provide cutlass-wheel from_wheels nvidia-cutlass==4.2.0.0; then
+    export CUTLASS_HOME=$tools/cutlass-wheel
+  else
+    return 1
+  fi
+}
+
+# tests_in FILE...: prints a pattern for `go test -run` that selects the tests in those files.
+tests_in() {
+  echo "^($(sed -nE 's/^func ((Test|Example|Fuzz)[A-Za-z0-9_]*)\(.*/\1/p' "$@" | paste -sd '|' -))\$"
+}
+
+# test_files TAGS: prints the path of each test file in a build with those tags.
+test_files() {
+  # shellcheck disable=SC2016 # These are the template's variables.
+  go list -tags "$1" -f '{{$dir := .Dir}}{{range .TestGoFiles}}{{$dir}}/{{.}}
+{{end}}{{range .XTestGoFiles}}{{$dir}}/{{.}}
+{{end}}' ./... | sed '/^$/d' | sort
+}
+
+# test_difference TAGS OTHER_TAGS FLAG...: runs the tests that exist with TAGS but not with OTHER_TAGS.
+test_difference() {
+  local file files=() packages=()
+  while read -r file; do
+    files+=("$file")
+    packages+=("$(dirname "$file")")
+  done < <(comm -23 <(test_files "$1") <(test_files "$2"))
+  ((${#files[@]} == 0)) || go test -tags "$1" -run "$(tests_in "${files[@]}")" "${@:3}" "${packages[@]}"
+}
