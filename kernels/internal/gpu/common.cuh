@@ -7,21 +7,10 @@
 constexpr int warp_size = 32;
 constexpr unsigned all_lanes = 0xFFFFFFFFu;
 
-using BFloat16 = bf16;
-__device__ __forceinline__ unsigned pack_pair(float low, float high) {
-  return pack_bf16(low, high);
-}
-__device__ __forceinline__ float low_half(unsigned pair) {
-  return bf16_low(pair);
-}
-__device__ __forceinline__ float high_half(unsigned pair) {
-  return bf16_high(pair);
-}
-
 __device__ __forceinline__ void assign(float &to, float value) {
   to = value;
 }
-__device__ __forceinline__ void assign(BFloat16 &to, float value) {
+__device__ __forceinline__ void assign(bf16 &to, float value) {
   to = to_bf16(value);
 }
 
@@ -47,11 +36,11 @@ struct FloatMatrix {
     return {static_cast<T *>(data), rows, cols, stride, is_bfloat16};
   }
   __device__ __forceinline__ float get(long long row, int col) const {
-    return is_bfloat16 ? to_float(as<BFloat16>().row(row)[col]) : as<float>().row(row)[col];
+    return is_bfloat16 ? to_float(as<bf16>().row(row)[col]) : as<float>().row(row)[col];
   }
   __device__ __forceinline__ void set(long long row, int col, float value) const {
     if (is_bfloat16) {
-      assign(as<BFloat16>().row(row)[col], value);
+      assign(as<bf16>().row(row)[col], value);
     } else {
       as<float>().row(row)[col] = value;
     }
@@ -144,7 +133,7 @@ struct alignas(2 * N) Pairs {
 };
 
 template <int N>
-__device__ __forceinline__ void load(const Matrix<BFloat16> &m, long long row, int col, float (&values)[N]) {
+__device__ __forceinline__ void load(const Matrix<bf16> &m, long long row, int col, float (&values)[N]) {
   static_assert(N == 4 || N == 8, "a vector has 4 or 8 columns");
   Pairs<N> pairs = {};
   if (col < m.cols) {
@@ -152,8 +141,8 @@ __device__ __forceinline__ void load(const Matrix<BFloat16> &m, long long row, i
   }
 #pragma unroll
   for (int i = 0; i < N / 2; i++) {
-    values[2 * i] = low_half(pairs.words[i]);
-    values[2 * i + 1] = high_half(pairs.words[i]);
+    values[2 * i] = bf16_low(pairs.words[i]);
+    values[2 * i + 1] = bf16_high(pairs.words[i]);
   }
   zero_from(m.cols - col, values);
 }
@@ -161,7 +150,7 @@ __device__ __forceinline__ void load(const Matrix<BFloat16> &m, long long row, i
 template <int N>
 __device__ __forceinline__ void load(const FloatMatrix &m, long long row, int col, float (&values)[N]) {
   if (m.is_bfloat16) {
-    load(m.as<BFloat16>(), row, col, values);
+    load(m.as<bf16>(), row, col, values);
   } else {
     load(m.as<float>(), row, col, values);
   }
@@ -193,7 +182,7 @@ __device__ __forceinline__ void store(const Matrix<float> &m, long long row, int
 }
 
 template <int N>
-__device__ __forceinline__ void store(const Matrix<BFloat16> &m, long long row, int col,
+__device__ __forceinline__ void store(const Matrix<bf16> &m, long long row, int col,
                                       const float (&values)[N]) {
   if (col + N > m.cols) {
     store_ragged(m, row, col, values);
@@ -202,7 +191,7 @@ __device__ __forceinline__ void store(const Matrix<BFloat16> &m, long long row, 
   Pairs<N> pairs;
 #pragma unroll
   for (int i = 0; i < N / 2; i++) {
-    pairs.words[i] = pack_pair(values[2 * i], values[2 * i + 1]);
+    pairs.words[i] = pack_bf16(values[2 * i], values[2 * i + 1]);
   }
   *reinterpret_cast<Pairs<N> *>(m.row(row) + col) = pairs;
 }
@@ -211,7 +200,7 @@ template <int N>
 __device__ __forceinline__ void store(const FloatMatrix &m, long long row, int col,
                                       const float (&values)[N]) {
   if (m.is_bfloat16) {
-    store(m.as<BFloat16>(), row, col, values);
+    store(m.as<bf16>(), row, col, values);
   } else {
     store(m.as<float>(), row, col, values);
   }

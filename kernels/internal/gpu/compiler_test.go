@@ -1,0 +1,141 @@
+package gpu
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/espalier/espalier/cuda"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/kernels/kerneltest"
+)
+
+// tensorCoreSources must show tensor-core instructions, ldmatrix and cp.async in each kernel.
+var tensorCoreSources = []string{"matmul_mma.cu", "attention.cu", "attention_grad.cu"}
+
+// suiteLaunches plans the conformance suite for a chip, at each of its precisions, and with each
+// product that its table can choose.
+func suiteLaunches(t *testing.T, version int) []launch {
+	var launches []launch
+	for _, precision := range slices.Compact([]kernels.Precision{chipOf(t, version, kernels.AutoPrecision).Info().Precision, kernels.FP32}) {
+		c := chipOf(t, version, precision)
+		ops := kerneltest.Ops(c)
+		for _, v := range c.usableVariants() {
+			c.forced = &schedule{v, 2}
+			for _, op := range ops {
+				p, err := c.plan(op, 0)
+				require.NoError(t, err)
+				require.Empty(t, p.problem, op.Name())
+				launches = append(launches, p.launches...)
+			}
+		}
+	}
+	return launches
+}
+
+// The suite is all that stands between a kernel and its first GPU, so none may escape it.
+func TestTheSuiteReachesEveryOpAndSource(t *testing.T) {
+	reached := map[string]bool{}
+	for _, op := range kerneltest.Ops(chipOf(t, 90, kernels.BF16)) {
+		reached[op.Name()] = true
+	}
+	for _, l := range suiteLaunches(t, 90) {
+		reached[l.source] = true
+	}
+	names, err := fs.Glob(sources, "*.cu")
+	require.NoError(t, err)
+	for name := range planners {
+		names = append(names, name)
+	}
+	for _, name := range slices.Concat(names, tensorCoreSources) {
+		assert.True(t, reached[name], "no case uses %s", name)
+	}
+}
+
+// toolkit returns NVIDIA's compiler and the path of its disassembler.
+func toolkit(t *testing.T) (*cuda.Compiler, string) {
+	missing := func(err error) {
+		if os.Getenv("ESPALIER_REQUIRE_TOOLS") == "1" {
+			t.Fatal(err)
+		}
+		t.Skipf("NOT TESTED, the kernels' compiled code: %v", err)
+	}
+	home := os.Getenv("CUDA_HOME")
+	disassembler, err := exec.LookPath(filepath.Join(home, "bin", "cuobjdump"))
+	if home == "" || err != nil {
+		missing(fmt.Errorf("CUDA_HOME=%q names no toolkit with bin/cuobjdump", home))
+	}
+	compiler, err := cuda.FindCompiler(home)
+	if err != nil {
+		missing(err)
+	}
+	return compiler, disassembler
+}
+
+func TestCompiledCode(t *testing.T) {
+	compiler, disassembler := toolkit(t)
+	for _, version := range []int{61, 75, 80, 86, 90, 120} {
+		c := chipOf(t, version, kernels.AutoPrecision)
+		t.Run(c.architecture(), func(t *testing.T) {
+			if !compiler.Supports(version) {
+				require.NotEqual(t, "1", os.Getenv("ESPALIER_REQUIRE_TOOLS"), "NVRTC 12.8 or 12.9 knows every chip")
+				t.Skipf("NOT TESTED: NVRTC %s does not know this chip", compiler.Version)
+			}
+			launches := suiteLaunches(t, version)
+			binaries, err := c.compileModules(compiler, launches)
+			require.NoError(t, err)
+
+			checked := map[string]bool{}
+			for _, l := range launches {
+				name := fmt.Sprintf("%s in %s, with %v threads and %d bytes", l.kernel, l.module(), l.block, l.shared)
+				if checked[name] {
+					continue
+				}
+				checked[name] = true
+				checkUsage(t, c, l, binaries[l.module()], name)
+				if slices.Contains(tensorCoreSources, l.source) {
+					code := disassemble(t, disassembler, binaries[l.module()], l.kernel)
+					for _, instruction := range []string{"HMMA.16816.F32.BF16", "LDSM", "LDGSTS"} {
+						assert.True(t, strings.Contains(code, instruction), "no %s: %s", instruction, name)
+					}
+				}
+			}
+		})
+	}
+}
+
+func checkUsage(t *testing.T, c chip, l launch, binary *cuda.Binary, name string) {
+	const registersPerMultiprocessor = 64 << 10
+	usage, found := binary.Kernels[l.kernel]
+	require.True(t, found, "the compiler reports no %s", name)
+	threads := l.block.x * max(l.block.y, 1) * max(l.block.z, 1)
+	assert.Zero(t, usage.SpillBytes, "spills: %s", name)
+	assert.Zero(t, usage.StackBytes, "local memory: %s", name)
+	assert.LessOrEqual(t, usage.SharedBytes+l.shared, c.sharedBytes, "shared memory: %s", name)
+	assert.LessOrEqual(t, roundUp(usage.Registers, 8)*threads, registersPerMultiprocessor, "registers: %s", name)
+	for line := range strings.Lines(binary.Log) {
+		// NVRTC 12.9 warns that later releases drop the old chips.
+		if !strings.Contains(line, "deprecated") {
+			assert.NotContains(t, line, "warning", name)
+		}
+	}
+}
+
+func disassemble(t *testing.T, disassembler string, binary *cuda.Binary, kernel string) string {
+	path := filepath.Join(t.TempDir(), "module.cubin")
+	require.NoError(t, os.WriteFile(path, binary.Cubin, 0o600))
+	command := exec.Command(disassembler, "--dump-sass", "--function", kernel, path)
+	// It runs nvdisasm, which lies beside it.
+	command.Env = append(os.Environ(), "PATH="+filepath.Dir(disassembler)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	code, err := command.CombinedOutput()
+	require.NoError(t, err, "%s", code)
+	return string(code)
+}
