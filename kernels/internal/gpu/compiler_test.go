@@ -27,7 +27,7 @@ func suiteLaunches(t *testing.T, version int) []launch {
 	var launches []launch
 	for _, precision := range slices.Compact([]kernels.Precision{chipOf(t, version, kernels.AutoPrecision).Info().Precision, kernels.FP32}) {
 		c := chipOf(t, version, precision)
-		ops := kerneltest.Ops(c)
+		ops := slices.DeleteFunc(kerneltest.Ops(c), func(op kernels.Op) bool { return planners[op.Name()] == nil })
 		for _, v := range c.usableVariants() {
 			c.forced = &schedule{v, 2}
 			for _, op := range ops {
@@ -46,6 +46,7 @@ func TestTheSuiteReachesEveryOpAndSource(t *testing.T) {
 	reached := map[string]bool{}
 	for _, op := range kerneltest.Ops(chipOf(t, 90, kernels.BF16)) {
 		reached[op.Name()] = true
+		require.True(t, planners[op.Name()] != nil, "%s has no planner", op.Name())
 	}
 	for _, l := range suiteLaunches(t, 90) {
 		reached[l.source] = true
@@ -85,6 +86,7 @@ func TestCompiledCode(t *testing.T) {
 	for _, version := range []int{61, 75, 80, 86, 90, 120} {
 		c := chipOf(t, version, kernels.AutoPrecision)
 		t.Run(c.architecture(), func(t *testing.T) {
+			t.Parallel()
 			if !compiler.Supports(version) {
 				require.NotEqual(t, "1", os.Getenv("ESPALIER_REQUIRE_TOOLS"), "NVRTC 12.8 or 12.9 knows every chip")
 				t.Skipf("NOT TESTED: NVRTC %s does not know this chip", compiler.Version)

@@ -25,33 +25,39 @@ struct Panel {
   }
 };
 
-// Carries four values a thread from each tile of an operand to its panel, with zeros outside the live
-// part of the matrix.
+// Carries four values a thread from each tile of an operand to its panel, with zeros for the terms past the
+// end. Padding beside the result's edge goes into sums that are never stored.
 template <int Side, bool RunsDeep>
 struct PanelLoader {
   static_assert(Side * TILE_DEPTH == 4 * THREADS, "each thread carries four values");
   static constexpr int runs = (RunsDeep ? TILE_DEPTH : Side) / 4;
 
-  Matrix<float> source;
-  int row, col;
+  const float *from;
+  int stride;
+  int rows_left, cols_left;  // from this thread's values to the edges
   float carried[4] = {};
 
   __device__ __forceinline__ PanelLoader(const FloatMatrix &operand, int corner, int side_end, int first,
-                                         int end)
-      : source{static_cast<float *>(operand.data), RunsDeep ? side_end : end, RunsDeep ? end : side_end,
-               operand.stride, 0},
-        row((RunsDeep ? corner : first) + threadIdx.x / runs),
-        col((RunsDeep ? first : corner) + threadIdx.x % runs * 4) {}
+                                         int end) {
+    const int row = (RunsDeep ? corner : first) + threadIdx.x / runs;
+    const int col = (RunsDeep ? first : corner) + threadIdx.x % runs * 4;
+    from = operand.as<float>().row(row) + col;
+    stride = operand.stride;
+    rows_left = (RunsDeep ? side_end : end) - row;
+    cols_left = (RunsDeep ? end : side_end) - col;
+  }
 
   __device__ __forceinline__ void fetch() {
     zero_from(0, carried);
-    if (row < source.rows) {
-      load(source, row, col, carried);
+    if (rows_left > 0 && cols_left > 0) {
+      unpack(*reinterpret_cast<const float4 *>(from), carried);
     }
     if (RunsDeep) {
-      col += TILE_DEPTH;
+      from += TILE_DEPTH;
+      cols_left -= TILE_DEPTH;
     } else {
-      row += TILE_DEPTH;
+      from += static_cast<long long>(TILE_DEPTH) * stride;
+      rows_left -= TILE_DEPTH;
     }
   }
 
@@ -59,9 +65,10 @@ struct PanelLoader {
     const int outer = threadIdx.x / runs;
     const int inner = threadIdx.x % runs * 4;
     if (RunsDeep) {
+      // A row's padding is dropped here and not in fetch, which would then have to wait for its load.
 #pragma unroll
       for (int i = 0; i < 4; i++) {
-        panel.values[inner + i][outer] = carried[i];
+        panel.values[inner + i][outer] = i < cols_left + TILE_DEPTH ? carried[i] : 0.0f;
       }
     } else {
       *reinterpret_cast<float4 *>(&panel.values[outer][inner]) =
