@@ -1,12 +1,38 @@
 package testbed
 
 import (
-	"os"
+	"slices"
 	"testing"
+
+	"github.com/espalier/espalier/cuda/sim"
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/kernels/device"
 )
 
-// Main runs a package's tests.
-func Main(m *testing.M) { os.Exit(m.Run()) }
+// Main runs a package's tests: with the cuda tag, on a GPU or else on the simulator.
+func Main(m *testing.M) { sim.Main(m) }
 
-// Devices names the back ends to test.
-func Devices() []string { return []string{"reference"} }
+// Devices names the back ends to test: the reference, the CPU and, with the cuda tag, the first GPU.
+func Devices() []string {
+	if withCUDA {
+		return []string{"reference", "cpu", "cuda:0"}
+	}
+	return []string{"reference", "cpu"}
+}
+
+// AllDevices is Devices, with the simulator's sm_75 beside its sm_90.
+func AllDevices() []string {
+	if sim.Active() {
+		return append(Devices(), "cuda:1")
+	}
+	return Devices()
+}
+
+// BF16Devices names the back ends, other than the reference, that can work in bf16.
+func BF16Devices() []string {
+	return slices.DeleteFunc(Devices()[1:], func(name string) bool {
+		_, err := device.Describe(name, device.WithPrecision(kernels.BF16))
+		return fault.IsInput(err) // a GPU from before sm_80
+	})
+}

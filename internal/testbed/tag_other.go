@@ -1,0 +1,5 @@
+//go:build !cuda
+
+package testbed
+
+const withCUDA = false

@@ -1,0 +1,51 @@
+package train
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/espalier/espalier/internal/units"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn"
+)
+
+// refusal explains a plan that is the smallest there is, and still too large.
+func (f *fitter) refusal(plan nn.Plan) error {
+	advice := []string{fmt.Sprintf("%s more memory: this is the smallest plan, with activations recomputed and "+
+		"micro-batches no larger than the longest example", units.Bytes(plan.Total-f.limit))}
+
+	longest := 0
+	for _, extent := range f.demand.Inputs {
+		longest = max(longest, extent.Longest)
+	}
+	tooLong := lowest(1, longest, func(length int) bool {
+		capped := f.demand.capped(length)
+		_, ok, _ := f.try(capped.divided(capped.finest()), true) // an error counts as no help
+		return !ok
+	})
+	if tooLong > 2 {
+		advice = append(advice, fmt.Sprintf("a maximum length of %d tokens (the longest example has %d)", tooLong-2, longest-1))
+	}
+
+	lean := *f
+	lean.config.Optimizer = nn.SGD{}
+	if p, ok, err := lean.try(f.demand.divided(f.demand.finest()), true); err == nil && p.plan.Total < plan.Total {
+		verdict := map[bool]string{true: "which fits", false: "which is still too much"}[ok]
+		advice = append(advice, fmt.Sprintf("SGD without momentum: %s in all, %s", units.Bytes(p.plan.Total), verdict))
+	}
+	advice = append(advice, f.smallerModel(plan)...)
+	return &kernels.OutOfMemoryError{Need: plan.Total, Limit: f.limit, Parts: plan.Parts, Largest: plan.Largest, Advice: advice}
+}
+
+// smallerModel says how many weights there is room for, supposing that all memory goes with their number.
+func (f *fitter) smallerModel(plan nn.Plan) []string {
+	var weights int64
+	for _, p := range f.model.Parameters().All() {
+		weights += p.Size()
+	}
+	room := float64(f.limit-(plan.Total-plan.Device)) / float64(plan.Device)
+	if room <= 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("a model of about %.0f weights or fewer (this one has %d)", math.Floor(room*float64(weights)), weights)}
+}

@@ -1,0 +1,146 @@
+package train
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/prune"
+)
+
+// A Model is something to train.
+//
+// If it also has the method Describe() (kind string, config any), saved files record both, the config
+// as JSON, and a run will not resume with others.
+type Model interface {
+	Parameters() *nn.Parameters
+	// Loss declares the model's inputs on g and records its loss. It is called once for each graph.
+	Loss(g *nn.Graph) *nn.Loss
+}
+
+// A Source supplies batches.
+//
+// If it also has the method Tokenizer() *tokenizer.Tokenizer, that is saved with the model.
+type Source interface {
+	// Epoch returns the batches of one pass over the data, of about batchTokens tokens each. Epochs
+	// count from 0. The same arguments must give the same batches, or a run cannot resume exactly.
+	Epoch(seed uint64, epoch, batchTokens int) (count int, batch func(index int) ([]nn.Example, error))
+	// Longest returns the length of the longest example, for each input.
+	Longest() map[string]int
+	// Fingerprint stands for the data: a run will not resume with another.
+	Fingerprint() string
+}
+
+// Off turns off [Config.Warmup] or [Config.Clip], where zero means the default.
+const Off = -1
+
+// Config is the settings of a run. Only its length must be given.
+type Config struct {
+	Steps       int // the updates to make; or else
+	Epochs      int // the passes over the data
+	BatchTokens int // the tokens of one update, by default 4,096
+
+	// The learning rate climbs to Rate in Warmup steps, by default to 5e-4 in 4,000, and then falls as
+	// 1/√step. Without warm-up it is constant.
+	Rate      float64
+	Warmup    int
+	Optimizer nn.Optimizer // by default nn.AdamW{}
+	Clip      float64      // the limit on the gradient's norm, by default 1
+	Seed      uint64
+	Prune     prune.Config
+	Init      string // a saved model, checkpoint or run whose weights and masks a new run starts from
+
+	Valid      Source // held-out data, if any
+	ValidEvery int    // by default SaveEvery
+	// Patience ends the run after this many validations in a row without a new best, but never before
+	// pruning has finished. By default the run never ends early.
+	Patience int
+
+	Dir       string // for metrics, checkpoints and the model; without it nothing is saved
+	LogEvery  int    // by default 100
+	SaveEvery int    // by default 1,000
+	Keep      int    // how many of the latest checkpoints stay, beside the best; by default 3
+
+	MemoryLimit int64 // in bytes; by default what the device has free
+	Debug       bool  // as in [nn.Options]
+
+	OnStep   func(Progress)    // after each update
+	OnPrune  func(prune.Event) // after each change to the masks
+	OnNotice func(string)      // what a person should be told: a resume, a damaged file, an early end
+}
+
+// mostBatchTokens is far more than any update has, and keeps every count of rows inside 32 bits.
+const mostBatchTokens = 1 << 28
+
+// withDefaults checks c and fills in what it leaves out.
+func (c Config) withDefaults() (Config, error) {
+	c.BatchTokens, c.Rate = cmp.Or(c.BatchTokens, 4096), cmp.Or(c.Rate, 5e-4)
+	c.Warmup, c.Clip = cmp.Or(c.Warmup, 4000), cmp.Or(c.Clip, 1)
+	c.LogEvery, c.SaveEvery, c.Keep = cmp.Or(c.LogEvery, 100), cmp.Or(c.SaveEvery, 1000), cmp.Or(c.Keep, 3)
+	c.ValidEvery = cmp.Or(c.ValidEvery, c.SaveEvery)
+	if c.Optimizer == nil {
+		c.Optimizer = nn.AdamW{}
+	}
+	for _, count := range []struct {
+		name  string
+		value int64
+	}{
+		{"steps", int64(c.Steps)}, {"epochs", int64(c.Epochs)}, {"batch tokens", int64(c.BatchTokens)},
+		{"steps between validations", int64(c.ValidEvery)}, {"steps between logs", int64(c.LogEvery)},
+		{"steps between saves", int64(c.SaveEvery)}, {"checkpoints to keep", int64(c.Keep)},
+		{"validations of patience", int64(c.Patience)}, {"bytes in the memory limit", c.MemoryLimit},
+	} {
+		if count.value < 0 {
+			return c, fault.Input("the number of %s is %d, but must not be negative", count.name, count.value)
+		}
+	}
+	switch {
+	case (c.Steps == 0) == (c.Epochs == 0):
+		return c, fault.Input("give the run's length in steps or in epochs, one of the two (steps %d, epochs %d)",
+			c.Steps, c.Epochs)
+	case c.BatchTokens > mostBatchTokens:
+		return c, fault.Input("a batch of %d tokens is over the limit of %d", c.BatchTokens, mostBatchTokens)
+	case !(c.Rate > 0) || math.IsInf(c.Rate, 0):
+		return c, fault.Input("the learning rate is %v, but must be positive and finite", c.Rate)
+	case c.Warmup < Off:
+		return c, fault.Input("the warm-up is %d steps, but must not be negative", c.Warmup)
+	case c.Patience > 0 && c.Valid == nil:
+		return c, fault.Input("a patience of %d needs validation data", c.Patience)
+	}
+	return c, nil
+}
+
+// steps returns the length of the run in updates.
+func (c Config) steps(source Source) (int, error) {
+	steps := c.Steps
+	for epoch := range max(c.Epochs, 1) {
+		count, _ := source.Epoch(c.Seed, epoch, c.BatchTokens)
+		if count < 1 {
+			return 0, emptyEpoch(epoch)
+		}
+		if c.Epochs > 0 {
+			steps += count
+		}
+	}
+	return steps, nil
+}
+
+func emptyEpoch(epoch int) error { return fault.Input("the data has no batch for epoch %d", epoch+1) }
+
+// rate returns the learning rate of a step, counted from 1.
+func (c Config) rate(step int) float64 {
+	if c.Warmup == Off {
+		return c.Rate
+	}
+	progress := float64(max(step, 1)) / float64(c.Warmup)
+	return c.Rate * min(progress, 1/math.Sqrt(progress))
+}
+
+func (c Config) options() nn.Options {
+	options := nn.Options{Optimizer: c.Optimizer, Clip: c.Clip, Seed: c.Seed, MemoryLimit: c.MemoryLimit, Debug: c.Debug}
+	if c.Clip == Off {
+		options.Clip = 0
+	}
+	return options
+}

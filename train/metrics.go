@@ -1,0 +1,96 @@
+package train
+
+import (
+	"encoding/json"
+	"math"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/espalier/espalier/prune"
+)
+
+// Progress is what one update did. On a GPU it may be reported while the next is running.
+type Progress struct {
+	Step, Steps int // from 1, and of how many
+	Epoch       int // from 1
+	Tokens      int64
+	Loss        float64 // the mean for a token
+	GradNorm    float64 // before clipping
+	Rate        float64
+	Sparsity    float64
+	Skipped     bool     // its gradient was not finite, so it changed nothing
+	Metrics     *Metrics // the line that was logged, if this step has one
+}
+
+// Metrics is one line of metrics.jsonl: means over the updates since the line before. Losses are in
+// nats. A figure that could not be measured is NaN, and null in JSON.
+type Metrics struct {
+	Step             int           `json:"step"`
+	Epoch            int           `json:"epoch"`
+	Wall             float64       `json:"wall"` // seconds of training, over all restarts
+	Loss             float64       `json:"loss"`
+	NLL              float64       `json:"nll_loss"`
+	Perplexity       float64       `json:"ppl"`
+	TokensPerSecond  float64       `json:"wps"`
+	UpdatesPerSecond float64       `json:"ups"`
+	TokensPerBatch   float64       `json:"wpb"`
+	ExamplesPerBatch float64       `json:"bsz"`
+	Rate             float64       `json:"lr"`
+	GradNorm         float64       `json:"gnorm"`
+	Sparsity         float64       `json:"sparsity"`
+	DeviceBytes      int64         `json:"device_bytes"`
+	Skipped          int           `json:"skipped"` // updates in the whole run so far
+	ValidLoss        *float64      `json:"valid_loss,omitempty"`
+	ValidNLL         *float64      `json:"valid_nll_loss,omitempty"`
+	Prunes           []prune.Event `json:"prunes,omitempty"`
+}
+
+// MarshalJSON writes null for a figure that is not finite, which JSON has no number for.
+func (m Metrics) MarshalJSON() ([]byte, error) {
+	var members []string
+	for field, value := range reflect.ValueOf(m).Fields() {
+		name, optional := strings.CutSuffix(field.Tag.Get("json"), ",omitempty")
+		if optional && value.IsZero() {
+			continue
+		}
+		text, err := json.Marshal(value.Interface())
+		if value = reflect.Indirect(value); value.CanFloat() && !finite(value.Float()) {
+			text = []byte("null")
+		} else if err != nil {
+			return nil, err
+		}
+		members = append(members, `"`+name+`":`+string(text))
+	}
+	return []byte("{" + strings.Join(members, ",") + "}"), nil
+}
+
+func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
+// A stopwatch measures a run's speed. It is no part of a checkpoint.
+type stopwatch struct {
+	wall    float64 // seconds, up to lap
+	lap     time.Time
+	updates int // since lap
+	tokens  int64
+}
+
+// metrics sums up the window that ends with an update, and starts the next.
+func (t *Trainer) metrics(last Progress) (*Metrics, error) {
+	memory, err := t.device.Memory()
+	if err != nil {
+		return nil, err
+	}
+	w, now := t.state.Window, time.Now()
+	seconds, updates, tokens := now.Sub(t.watch.lap).Seconds(), float64(w.Updates), float64(w.Tokens)
+	m := &Metrics{
+		Step: last.Step, Epoch: last.Epoch, Wall: t.watch.wall + seconds,
+		Loss: w.Loss / tokens, NLL: w.NLL / tokens, Perplexity: math.Exp(w.NLL / tokens),
+		TokensPerSecond: float64(t.watch.tokens) / seconds, UpdatesPerSecond: float64(t.watch.updates) / seconds,
+		TokensPerBatch: tokens / updates, ExamplesPerBatch: float64(w.Examples) / updates,
+		Rate: last.Rate, GradNorm: w.Norm / updates, Sparsity: last.Sparsity, DeviceBytes: memory.InUse,
+		Skipped: t.state.Skipped, Prunes: w.Prunes,
+	}
+	t.state.Window, t.watch = window{}, stopwatch{wall: m.Wall, lap: now}
+	return m, nil
+}

@@ -1,0 +1,60 @@
+package train
+
+import (
+	"errors"
+
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/prune"
+)
+
+// A pass is a graph over batches, with its loss.
+type pass struct {
+	graph *nn.Graph
+	loss  *nn.Loss
+}
+
+// programs is a session with all that a run replays.
+type programs struct {
+	session *nn.Session
+	pruner  *prune.Pruner
+	learn   pass
+	regrow  pass // learn, with the gradients of pruned weights too
+	valid   pass
+	plan    nn.Plan
+}
+
+// record plans a run's programs at one capacity. It allocates nothing.
+func record(target kernels.Target, model Model, config Config, capacity nn.Capacity, recompute bool) (*programs, error) {
+	p := &programs{session: nn.NewSession(target, model.Parameters(), config.options())}
+	var err error
+	newPass := func(options nn.GraphOptions) pass {
+		options.Capacity, options.Recompute = capacity, recompute
+		g := p.session.Graph(options)
+		loss := model.Loss(g)
+		if loss == nil {
+			err = errors.New("the model recorded no loss")
+		} else if options.Training {
+			g.Backward(loss)
+		}
+		return pass{g, loss}
+	}
+	p.learn = newPass(nn.GraphOptions{Name: "training", Training: true})
+	if config.Valid != nil {
+		p.valid = newPass(nn.GraphOptions{Name: "validation"})
+	}
+	if sticky := p.learn.graph.Err(); sticky != nil {
+		return nil, sticky
+	}
+	if err != nil {
+		return nil, err
+	}
+	if p.pruner, err = prune.New(p.session, config.Prune); err != nil {
+		return nil, err
+	}
+	if p.pruner.Regrows() {
+		p.regrow = newPass(nn.GraphOptions{Name: "training for regrowth", Training: true, WholeGradients: true})
+	}
+	p.plan, err = p.session.Plan()
+	return p, err
+}

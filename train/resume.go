@@ -1,0 +1,150 @@
+package train
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/train/checkpoint"
+	"github.com/espalier/espalier/train/internal/archive"
+	"github.com/espalier/espalier/train/internal/rundir"
+)
+
+// open brings a new trainer to the step from which it will run. Whatever may refuse the run comes before
+// any change to the files of an earlier one.
+func (t *Trainer) open(model Model) (err error) {
+	stored, damaged, err := t.findCheckpoint()
+	if err != nil {
+		return err
+	}
+	t.state.Horizon = t.config.Steps
+	if stored != nil {
+		defer func() { err = errors.Join(err, stored.Close()) }()
+		if err := json.Unmarshal(stored.Run, &t.state); err != nil {
+			return fault.Input("%s: its training state cannot be read: %w", stored.Path, err)
+		}
+	}
+	if err := t.resolveSettings(model, stored != nil); err != nil {
+		return err
+	}
+	if err := t.allocate(model, t.state.Split); err != nil {
+		return err
+	}
+	if end := t.pruner.End(); end > max(t.config.Steps, t.state.Step) {
+		return fault.Input("the run's pruning ends at step %d, so it cannot be cut to %d steps", end, t.config.Steps)
+	}
+	if stored != nil {
+		err = t.resume(stored)
+	} else if t.config.Init != "" {
+		err = t.loadInit()
+	}
+	if err != nil {
+		return err
+	}
+	t.state.Split, t.state.Chip = split{t.fit.MicroBatches, t.fit.Recompute}, t.chip()
+	if t.config.Valid != nil && t.state.Best.Data != t.config.Valid.Fingerprint() {
+		t.state.Best = best{Data: t.config.Valid.Fingerprint()}
+	}
+	return errors.Join(t.measureSparsity(), t.openFiles(damaged))
+}
+
+// findCheckpoint locks the run's directory if that exists, and opens its newest sound checkpoint if any.
+func (t *Trainer) findCheckpoint() (*archive.File, []rundir.Damage, error) {
+	dir := t.config.Dir
+	if _, err := os.Stat(dir); dir == "" || errors.Is(err, os.ErrNotExist) {
+		return nil, nil, nil
+	}
+	var err error
+	if t.dir, err = rundir.Open(dir); err != nil {
+		return nil, nil, err
+	}
+	stored, damaged, err := rundir.Newest(dir)
+	if _, absent := os.Stat(rundir.ModelPath(dir)); err == nil && stored == nil && absent == nil {
+		err = fault.Input("%s holds a model but no checkpoint, and a new run would overwrite it: use another directory", dir)
+	}
+	return stored, damaged, err
+}
+
+func (t *Trainer) resolveSettings(model Model, resuming bool) (err error) {
+	if t.config.Prune, err = t.config.Prune.Resolve(t.state.Horizon); err != nil {
+		if resuming {
+			return fmt.Errorf("%s holds a run that began with %d steps, and keeps its pruning schedule: %w",
+				t.config.Dir, t.state.Horizon, err)
+		}
+		return err
+	}
+	now := settings(model, t.header.Model, t.source, t.config)
+	if resuming {
+		err = sameSettings(t.config.Dir, t.state.Settings, now)
+	}
+	t.state.Settings = now
+	return err
+}
+
+// chip names what decides the order of the device's sums.
+func (t *Trainer) chip() string {
+	info := t.device.Info()
+	return fmt.Sprintf("%s (%s, %v)", info.Kind, info.Kernels, info.Precision)
+}
+
+func (t *Trainer) resume(stored *archive.File) error {
+	if err := t.session.LoadState(stored.File); err != nil {
+		return fmt.Errorf("%s: %w", stored.Path, err)
+	}
+	t.saved = t.state.Step
+	if t.Finished() {
+		return nil
+	}
+	t.notice("resuming after step %d, from %s", t.state.Step, stored.Path)
+	const rounding = "from here on its results may differ by rounding from those of an unbroken run"
+	if now := (split{t.fit.MicroBatches, t.fit.Recompute}); now != t.state.Split {
+		t.notice("warning: the run had %v, but now has room only for %v; %s", t.state.Split, now, rounding)
+	}
+	if t.chip() != t.state.Chip {
+		t.notice("warning: the run was on %s, and is now on %s; %s", t.state.Chip, t.chip(), rounding)
+	}
+	return nil
+}
+
+func (t *Trainer) loadInit() (err error) {
+	model, err := checkpoint.OpenModel(t.config.Init)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, model.Close()) }()
+	for _, warning := range model.Warnings {
+		t.notice("warning: %s", warning)
+	}
+	if model.Tokenizer != nil && t.header.Tokenizer != nil && !bytes.Equal(model.Tokenizer, t.header.Tokenizer) {
+		return fault.Input("%s was trained with another tokenizer: load the corpus with that one", model.Path)
+	}
+	if err := t.session.LoadModel(model.Weights); err != nil {
+		return fmt.Errorf("%s: %w", model.Path, err)
+	}
+	t.notice("starting from the weights and masks of %s", model.Path)
+	return nil
+}
+
+// openFiles readies the directory for the steps to come.
+func (t *Trainer) openFiles(damaged []rundir.Damage) (err error) {
+	if t.config.Dir == "" {
+		return nil
+	}
+	if t.dir == nil {
+		if t.dir, err = rundir.Open(t.config.Dir); err != nil {
+			return err
+		}
+	}
+	for _, damage := range damaged {
+		aside, err := rundir.SetAside(damage.Path)
+		if err != nil {
+			return err
+		}
+		t.notice("warning: %v; it is now %s, and the run goes back to step %d", damage.Err, aside, t.state.Step)
+	}
+	t.log, t.watch.wall, err = t.dir.OpenLog(t.state.Step)
+	return err
+}

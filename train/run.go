@@ -1,0 +1,227 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/prune"
+	"github.com/espalier/espalier/train/internal/rundir"
+)
+
+// ErrDiverged is wrapped by the error of a run that met too many non-finite gradients in a row.
+var ErrDiverged = errors.New("training has diverged")
+
+// mostSkippedInRow is how many updates in a row may be skipped before the run is given up.
+const mostSkippedInRow = 20
+
+// Run trains to the end, and saves the model. If ctx is cancelled, it finishes the step, saves a
+// checkpoint, and returns an error that wraps ctx's; Run may then be called again.
+func (t *Trainer) Run(ctx context.Context) error {
+	if t.broken != nil {
+		return t.broken
+	}
+	if t.Finished() {
+		t.notice("the run has finished already, at step %d; give it more steps to go on", t.state.Step)
+		return t.saveModel()
+	}
+	t.watch.lap = time.Now()
+	if err := t.train(ctx); err != nil {
+		t.broken = fmt.Errorf("step %d: %w; %s", t.state.Step, err, t.lastCheckpoint())
+		return t.broken
+	}
+	if !t.Finished() {
+		return fmt.Errorf("stopped after step %d of %d (%w); %s", t.state.Step, t.config.Steps, ctx.Err(), t.lastCheckpoint())
+	}
+	best := t.state.Best
+	if t.state.Step < t.config.Steps {
+		t.notice("ending early at step %d, after %d validations without a new best", t.state.Step, best.Since)
+	}
+	if t.dir != nil && best.Step != 0 && best.Step != t.state.Step {
+		t.notice("the best validation loss, %.4f, is that of %s", best.Loss, rundir.CheckpointPath(t.dir.Path, best.Step))
+	}
+	return t.saveModel()
+}
+
+// An update is a step that the device may still be working on.
+type update struct {
+	Progress
+	examples int
+	loss     nn.Later[nn.LossTotal]
+	norm     nn.Later[float64]
+	prunes   []prune.Event
+}
+
+// train makes steps until the run is over or ctx is cancelled. A step's results are read only after the
+// next has been started, so that a GPU never waits, unless something is due that needs them.
+func (t *Trainer) train(ctx context.Context) error {
+	if t.state.Step == 0 && ctx.Err() == nil {
+		first := &update{}
+		if err := t.prune(first, t.pruner.AfterUpdate); err != nil {
+			return err
+		}
+		t.notePrunes(first.prunes)
+	}
+	var pending *update
+	for !t.Finished() && ctx.Err() == nil {
+		started, err := t.start()
+		if err = errors.Join(t.finish(pending), err); err != nil {
+			return err
+		}
+		if pending = started; t.logDue(started.Step) || t.saveDue(started.Step) || len(started.prunes) > 0 {
+			if err := t.finish(pending); err != nil {
+				return err
+			}
+			pending = nil
+		}
+	}
+	if err := t.finish(pending); err != nil {
+		return err
+	}
+	return t.save()
+}
+
+func (t *Trainer) validDue(step int) bool {
+	return t.config.Valid != nil && (step%t.config.ValidEvery == 0 || step == t.config.Steps)
+}
+
+func (t *Trainer) logDue(step int) bool {
+	return step%t.config.LogEvery == 0 || step == t.config.Steps || t.validDue(step)
+}
+
+func (t *Trainer) saveDue(step int) bool { return step%t.config.SaveEvery == 0 }
+
+// start gives the device one step's work.
+func (t *Trainer) start() (*update, error) {
+	t.state.Step++
+	step := t.state.Step
+	batch, err := t.nextBatch()
+	if err != nil {
+		return nil, err
+	}
+	u := &update{examples: len(batch), Progress: Progress{
+		Step: step, Steps: t.config.Steps, Epoch: t.state.Epoch + 1, Rate: t.config.rate(t.pruner.Clock(step)),
+		Sparsity: t.sparsity,
+	}}
+	pass := t.learn
+	if t.pruner.NeedsWholeGradients(step) {
+		pass = t.regrow
+	}
+	if err := pass.graph.Run(batch); err != nil {
+		return nil, err
+	}
+	u.loss = pass.loss.Take()
+	if err := t.prune(u, t.pruner.BeforeUpdate); err != nil {
+		return nil, err
+	}
+	if u.norm, err = t.session.Update(u.Rate); err != nil {
+		return nil, err
+	}
+	return u, t.prune(u, t.pruner.AfterUpdate)
+}
+
+// prune lets the pruner act at one moment of an update.
+func (t *Trainer) prune(u *update, moment func(step int) (*prune.Event, error)) error {
+	event, err := moment(u.Step)
+	if err != nil || event == nil {
+		return err
+	}
+	err = t.measureSparsity()
+	u.prunes, u.Sparsity = append(u.prunes, *event), t.sparsity
+	return err
+}
+
+func (t *Trainer) measureSparsity() error {
+	report, err := t.pruner.Report()
+	t.sparsity = report.Sparsity
+	return err
+}
+
+func (t *Trainer) notePrunes(events []prune.Event) {
+	for _, event := range events {
+		t.state.Window.Prunes = append(t.state.Window.Prunes, event)
+		t.state.Best = best{Data: t.state.Best.Data}
+		if t.config.OnPrune != nil {
+			t.config.OnPrune(event)
+		}
+	}
+}
+
+// finish waits for an update, if there is one, and does what is due after it.
+func (t *Trainer) finish(u *update) (err error) {
+	if u == nil {
+		return nil
+	}
+	if err := t.count(u); err != nil {
+		return err
+	}
+	t.notePrunes(u.prunes)
+	improved := false
+	if t.logDue(u.Step) {
+		if u.Metrics, err = t.metrics(u.Progress); err == nil && t.validDue(u.Step) {
+			improved, err = t.validate(u.Metrics)
+		}
+		if err == nil && t.log != nil {
+			err = t.log.Append(u.Metrics)
+		}
+	}
+	// A checkpoint from among skipped updates could push the last good one out.
+	if err == nil && (improved || t.saveDue(u.Step) && !u.Skipped) {
+		err = t.save()
+	}
+	if err == nil && t.config.OnStep != nil {
+		t.config.OnStep(u.Progress)
+	}
+	if err == nil && t.state.SkippedInRow >= mostSkippedInRow {
+		err = fmt.Errorf("%w: %d updates in a row had a gradient that is not finite "+
+			"(try a new run from a checkpoint, with a lower learning rate)", ErrDiverged, t.state.SkippedInRow)
+	}
+	return err
+}
+
+// count adds an update's results to the run's.
+func (t *Trainer) count(u *update) error {
+	total, lossErr := u.loss.Wait()
+	norm, normErr := u.norm.Wait()
+	if err := errors.Join(lossErr, normErr); err != nil {
+		return err
+	}
+	u.Tokens, u.Loss, u.GradNorm, u.Skipped = total.Tokens, total.Mean(), norm, !finite(norm)
+	t.watch.updates++
+	t.watch.tokens += total.Tokens
+	if u.Skipped {
+		t.state.Skipped++
+		if t.state.SkippedInRow++; t.state.SkippedInRow == 1 {
+			t.notice("warning: step %d was skipped, as its gradient is not finite (%d so far)", u.Step, t.state.Skipped)
+		}
+		return nil
+	}
+	t.state.SkippedInRow = 0
+	if w := &t.state.Window; finite(total.Loss) && finite(total.NLL) {
+		w.Updates, w.Examples, w.Tokens = w.Updates+1, w.Examples+u.examples, w.Tokens+total.Tokens
+		w.Loss, w.NLL, w.Norm = w.Loss+total.Loss, w.NLL+total.NLL, w.Norm+norm
+	}
+	return nil
+}
+
+// A cursor is the epoch that batches are being taken from.
+type cursor struct {
+	count int
+	batch func(index int) ([]nn.Example, error)
+}
+
+func (t *Trainer) nextBatch() ([]nn.Example, error) {
+	s, c := &t.state, &t.batches
+	for c.batch == nil || s.Batch >= c.count {
+		if c.batch != nil {
+			s.Epoch, s.Batch = s.Epoch+1, 0
+		}
+		if c.count, c.batch = t.source.Epoch(t.config.Seed, s.Epoch, t.config.BatchTokens); c.count < 1 {
+			return nil, emptyEpoch(s.Epoch)
+		}
+	}
+	s.Batch++
+	return c.batch(s.Batch - 1)
+}

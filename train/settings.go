@@ -1,0 +1,82 @@
+package train
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/train/internal/archive"
+)
+
+// describe returns what a saved file says of a model.
+func describe(model Model) (archive.Model, error) {
+	described, ok := model.(interface{ Describe() (string, any) })
+	if !ok {
+		return archive.Model{}, nil
+	}
+	kind, config := described.Describe()
+	text, err := json.Marshal(config)
+	if err != nil {
+		return archive.Model{}, fmt.Errorf("describing the model: %w", err)
+	}
+	return archive.Model{Kind: kind, Config: text}, nil
+}
+
+// settings lists, by name, all that must stay the same for a run to go on.
+func settings(model Model, described archive.Model, source Source, c Config) map[string]string {
+	shapes := sha256.New()
+	for _, p := range model.Parameters().All() {
+		fmt.Fprintln(shapes, p.Name(), p.Shape())
+	}
+	all := map[string]string{
+		"model": described.Kind, "model shapes": fmt.Sprintf("%.8x", shapes.Sum(nil)), "corpus": source.Fingerprint(),
+		"seed": fmt.Sprint(c.Seed), "batch tokens": fmt.Sprint(c.BatchTokens),
+		"learning rate": fmt.Sprint(c.Rate), "warm-up": fmt.Sprint(max(c.Warmup, 0)), "clip": fmt.Sprint(max(c.Clip, 0)),
+	}
+	var config map[string]json.RawMessage
+	if json.Unmarshal(described.Config, &config) != nil {
+		all["model config"] = string(described.Config)
+	}
+	for name, value := range config {
+		all["model "+name] = string(value)
+	}
+	optimizer := reflect.Indirect(reflect.ValueOf(c.Optimizer))
+	all["optimizer"] = optimizer.Type().Name()
+	for field, value := range optimizer.Fields() {
+		all["optimizer "+field.Name] = fmt.Sprint(value)
+	}
+	for name, value := range c.Prune.Settings() {
+		all["pruning "+name] = value
+	}
+	return all
+}
+
+// sameSettings refuses settings that differ from a checkpoint's. One that is absent counts as zero, so a
+// setting that a later release adds does not shut old runs out.
+func sameSettings(dir string, stored, now map[string]string) error {
+	all := maps.Clone(now)
+	maps.Copy(all, stored)
+	unset := func(value string) bool { return value == "" || value == "0" || value == "false" }
+	show := func(value string) string {
+		if value == "" {
+			return "not set"
+		}
+		return value
+	}
+	var differences []string
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if was, is := stored[name], now[name]; was != is && (!unset(was) || !unset(is)) {
+			differences = append(differences, fmt.Sprintf("  %s: was %s, now %s", name, show(was), show(is)))
+		}
+	}
+	if len(differences) == 0 {
+		return nil
+	}
+	return fault.Input("%s holds a run with other settings:\n%s\nRestore them to resume it, or use another directory.",
+		dir, strings.Join(differences, "\n"))
+}

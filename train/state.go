@@ -1,0 +1,45 @@
+package train
+
+import (
+	"github.com/espalier/espalier/prune"
+)
+
+// state is what a checkpoint holds beside tensors. Its JSON is a stored format. It has no clock in it,
+// so equal runs save equal bytes.
+type state struct {
+	Settings map[string]string `json:"settings"`
+	// Horizon is the length that the run had at its start. The pruning schedule's defaults come from it,
+	// so making a run longer does not move them.
+	Horizon int    `json:"horizon"`
+	Split   split  `json:"split"`
+	Chip    string `json:"chip"`
+
+	Step  int `json:"step"`  // updates made, skipped ones included
+	Epoch int `json:"epoch"` // from 0
+	Batch int `json:"batch"` // the next of that epoch
+
+	Skipped      int `json:"skipped"`
+	SkippedInRow int `json:"skipped_in_row"`
+
+	Best   best   `json:"best"`
+	Window window `json:"window"`
+}
+
+// best is the lowest validation loss since the masks last changed; a denser model's is no yardstick.
+type best struct {
+	Data  string  `json:"data"` // the fingerprint of the validation data
+	Step  int     `json:"step"` // 0 if there is none yet
+	Loss  float64 `json:"loss"`
+	Since int     `json:"since"` // validations after it
+}
+
+// window sums the updates since the last line of metrics, less those that were skipped.
+type window struct {
+	Updates  int           `json:"updates"`
+	Examples int           `json:"examples"`
+	Tokens   int64         `json:"tokens"`
+	Loss     float64       `json:"loss"`
+	NLL      float64       `json:"nll"`
+	Norm     float64       `json:"norm"`
+	Prunes   []prune.Event `json:"prunes,omitempty"`
+}

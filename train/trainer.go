@@ -1,0 +1,133 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/espalier/espalier/internal/units"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/prune"
+	"github.com/espalier/espalier/train/internal/archive"
+	"github.com/espalier/espalier/train/internal/rundir"
+	"github.com/espalier/espalier/train/tokenizer"
+)
+
+// A Trainer is a run, with all its memory allocated.
+type Trainer struct {
+	*programs
+	device kernels.Device
+	source Source
+	config Config
+	fit    Fit
+	header archive.Header
+
+	state    state
+	sparsity float64
+	batches  cursor
+	watch    stopwatch
+	broken   error // what left the run between two steps, from where it cannot go on
+
+	dir   *rundir.Dir // nil if nothing is saved
+	log   *rundir.Log
+	saved int // the step of the newest checkpoint, or 0
+}
+
+// New fits a run into the device's memory and allocates it. If config.Dir has a checkpoint, the run
+// goes on from there. If nothing fits, the error is a [*kernels.OutOfMemoryError]. The caller must
+// close the result, and afterwards the device.
+func New(device kernels.Device, model Model, source Source, config Config) (*Trainer, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	if config.Steps, err = config.steps(source); err != nil {
+		return nil, err
+	}
+	config.Epochs = 0
+	t := &Trainer{device: device, source: source, config: config}
+	if t.header.Model, err = describe(model); err != nil {
+		return nil, err
+	}
+	if text, ok := source.(interface{ Tokenizer() *tokenizer.Tokenizer }); ok && text.Tokenizer() != nil {
+		t.header.Tokenizer = text.Tokenizer().JSON()
+	}
+	if err := t.open(model); err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+// allocate starts the fastest programs that fit. When the device refuses memory that it seemed to have,
+// as when another process has taken it, allocate plans again smaller.
+func (t *Trainer) allocate(model Model, wanted split) error {
+	f, err := newFitter(t.device, model, t.source, t.config)
+	if err != nil {
+		return err
+	}
+	for {
+		p, fit, err := f.search(wanted)
+		if err != nil {
+			return err
+		}
+		refused := new(kernels.OutOfMemoryError)
+		if err = p.session.Start(); !errors.As(err, &refused) {
+			t.programs, t.fit = p, fit
+			return err
+		}
+		t.notice("the device refused a plan of %s, so a smaller one is being made", units.Bytes(fit.Total))
+		// Each round gives up at least a quarter of the activations, so there are few.
+		var arena int64
+		for _, graph := range fit.Graphs {
+			arena = max(arena, graph.Bytes)
+		}
+		f.limit = fit.Total - arena/4 - 1
+		if err := f.readLimit(); err != nil {
+			return err
+		}
+	}
+}
+
+func (t *Trainer) notice(format string, args ...any) {
+	if t.config.OnNotice != nil {
+		t.config.OnNotice(fmt.Sprintf(format, args...))
+	}
+}
+
+// Config returns the run's settings, with every default filled in and its length in steps.
+func (t *Trainer) Config() Config { return t.config }
+
+// Settings returns, by name, the settings that must stay the same for the run to resume.
+func (t *Trainer) Settings() map[string]string { return maps.Clone(t.state.Settings) }
+
+// Fit returns the run's memory plan.
+func (t *Trainer) Fit() Fit { return t.fit }
+
+// Session returns the model's weights, masks and gradients.
+func (t *Trainer) Session() *nn.Session { return t.session }
+
+// Sparsity measures the masks.
+func (t *Trainer) Sparsity() (prune.Report, error) { return t.pruner.Report() }
+
+// Step returns how many updates the run has made.
+func (t *Trainer) Step() int { return t.state.Step }
+
+// Finished reports whether the run has made all its steps or has ended early.
+func (t *Trainer) Finished() bool { return t.state.Step >= t.config.Steps || t.outOfPatience() }
+
+// Close frees the run's memory and unlocks its directory. It saves nothing.
+func (t *Trainer) Close() error {
+	var errs []error
+	if t.programs != nil {
+		errs = append(errs, t.session.Close())
+	}
+	if t.log != nil {
+		errs = append(errs, t.log.Close())
+	}
+	if t.dir != nil {
+		errs = append(errs, t.dir.Close())
+	}
+	t.log, t.dir, t.broken = nil, nil, errors.New("the trainer has been closed")
+	return errors.Join(errs...)
+}
