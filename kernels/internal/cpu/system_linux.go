@@ -55,13 +55,26 @@ func systemMemory() (total, free, resident int64) {
 		free = total - resident
 	}
 	if limit, err := memlimit.FromCgroup(); err == nil && limit < installed {
-		const root = "/sys/fs/cgroup"
-		used := max(resident,
-			byteField(filepath.Join(root, field("/proc/self/cgroup", "0::"), "memory.stat"), "anon "),
-			byteField(filepath.Join(root, "memory", "memory.stat"), "rss ")) // cgroups of version 1
+		used := max(resident, containerUse())
 		total, free = int64(limit), min(free, int64(limit)-used)
 	}
 	return total, max(free, 0), resident
+}
+
+// containerUse is the memory of the process's control group that no file backs, or 0 if unknown.
+func containerUse() int64 {
+	const root = "/sys/fs/cgroup"
+	groups, _ := os.ReadFile("/proc/self/cgroup")
+	var used int64
+	for line := range strings.Lines(string(groups)) {
+		line = strings.TrimSpace(line)
+		if path, found := strings.CutPrefix(line, "0::"); found {
+			used = max(used, byteField(filepath.Join(root, path, "memory.stat"), "anon "))
+		} else if _, path, found := strings.Cut(line, ":memory:"); found { // version 1
+			used = max(used, byteField(filepath.Join(root, "memory", path, "memory.stat"), "total_rss "))
+		}
+	}
+	return used
 }
 
 // preferHugePages is only advice, which a kernel without them refuses.

@@ -5,7 +5,6 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -14,8 +13,9 @@
 
 #include "runtime.h"
 
-// A waiting thread spins, then offers its core to others, and then sleeps.
-enum { SPIN_NANOSECONDS = 10000, YIELD_NANOSECONDS = 300000 };
+// A waiting thread spins for about as long as a task takes, and then sleeps. It never yields: on a
+// crowded machine that would give away a whole time slice for each op.
+enum { SPIN_NANOSECONDS = 150000 };
 
 struct thread {
   _Alignas(128) _Atomic uint64_t tasks;  // the first in the low half, the end in the high half
@@ -84,15 +84,12 @@ static void announce(struct event *event) {
 }
 
 static void await_change(struct event *event, uint64_t seen) {
-  for (int64_t start = now(), waited = 0; waited < YIELD_NANOSECONDS; waited = now() - start) {
+  for (int64_t start = now(); now() - start < SPIN_NANOSECONDS;) {
     for (int i = 0; i < 8; i++) {
       if (atomic_load(&event->value) != seen) {
         return;
       }
       relax();
-    }
-    if (waited > SPIN_NANOSECONDS) {
-      sched_yield();
     }
   }
   pthread_mutex_lock(&event->lock);
