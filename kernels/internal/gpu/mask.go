@@ -1,0 +1,31 @@
+package gpu
+
+import "github.com/espalier/espalier/kernels"
+
+func init() {
+	register(planApplyMask)
+	register(planCountMask)
+}
+
+func planApplyMask(p *plan, op *kernels.ApplyMask) {
+	items := make([]swept, len(op.Parameters))
+	for i, parameter := range op.Parameters {
+		items[i] = sweptOf(parameter, parameter.Values)
+	}
+	p.sweep("mask.cu", "apply_mask", p.sweepLists(items))
+}
+
+func planCountMask(p *plan, op *kernels.CountMask) {
+	const countBytes, wordsPerThread = 8, 4
+	counts := kernels.NewTensor(kernels.Byte, 1, len(op.Masks)*countBytes)
+	planFill(p, &kernels.Fill{Out: counts.At(op.Kept.Buffer, op.Kept.Offset)})
+
+	items := make([]matrix, len(op.Masks))
+	for i, mask := range op.Masks {
+		items[i] = matrixOf(mask)
+	}
+	lists := splitList(p, items, func(i int) int {
+		return p.strideGrid(ceilDiv(maskWords(op.Masks[i]), wordsPerThread), sweepThreads).x
+	})
+	p.sweep("mask.cu", "count_mask", lists, addressOf(op.Kept))
+}
