@@ -163,10 +163,11 @@ func (c Config) checkTimetable(t timetable, steps int) error {
 	return nil
 }
 
-// Settings lists, by readable name, all that decides what a resolved Config does.
+// Settings lists, by readable name, all that decides what a resolved Config does. If it prunes nothing,
+// there are none.
 func (c Config) Settings() map[string]string {
 	if c.Schedule == nil && c.Masks.Read == nil {
-		return map[string]string{"sparsity": "0"}
+		return map[string]string{}
 	}
 	settings := map[string]string{}
 	add := func(name string, value any, applies bool) {
@@ -178,13 +179,14 @@ func (c Config) Settings() map[string]string {
 	for i, override := range c.Overrides {
 		overrides[i] = fmt.Sprintf("%s=%v", override.Name, override.Sparsity)
 	}
-	named := map[string]any{}
 	if t := c.timetable(); c.Schedule != nil {
-		named = map[string]any{"scope": c.Scope, "criterion": c.Criterion, "pattern": c.Pattern, "sparsity": t.final()}
+		named := map[string]any{
+			"scope": c.Scope, "criterion": c.Criterion, "pattern": c.Pattern, "sparsity": fmt.Sprintf("%.12g", t.final()),
+		}
 		maps.Copy(named, t.settings)
-	}
-	for name, value := range named {
-		add(name, value, true)
+		for name, value := range named {
+			add(name, value, true)
+		}
 	}
 	add("include", strings.Join(c.Include, " "), len(c.Include) > 0)
 	add("exclude", strings.Join(c.Exclude, " "), len(c.Exclude) > 0)

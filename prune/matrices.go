@@ -43,8 +43,12 @@ func (c Config) choose(parameters *nn.Parameters) (chosen []matrix, leftOut []Le
 	if len(all) == 0 {
 		return nil, nil, nil
 	}
-	for _, pattern := range slices.Concat(c.Include, c.Exclude) {
-		if !slices.ContainsFunc(all, func(p *nn.Parameter) bool { return matches(pattern, p.Name()) }) {
+	for i, pattern := range slices.Concat(c.Include, c.Exclude) {
+		among := all
+		if i >= len(c.Include) {
+			among = parameters.All() // to exclude a bias is needless, but no mistake
+		}
+		if !slices.ContainsFunc(among, func(p *nn.Parameter) bool { return matches(pattern, p.Name()) }) {
 			return nil, nil, fault.Input("%q matches no matrix that can be pruned: it must match a whole name, "+
 				"such as %q, and * stands for any text", pattern, all[len(all)-1].Name())
 		}

@@ -172,9 +172,10 @@ func (p *Pruner) AfterUpdate(step int) (*Event, error) {
 	if !masks && !prunes && !rewinds {
 		return nil, nil
 	}
+	var note string
 	event, err := p.measure(step, func(kept []int64) (err error) {
 		if masks {
-			if err = p.applyMasks(); err == nil {
+			if note, err = p.applyMasks(); err == nil {
 				kept, err = p.kept()
 			}
 		}
@@ -189,7 +190,7 @@ func (p *Pruner) AfterUpdate(step int) (*Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	event.Rewound = rewinds
+	event.Rewound, event.Note = rewinds, note
 	return event, nil
 }
 

@@ -6,8 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"gorgonia.org/tensor"
-
 	"github.com/espalier/espalier/internal/fault"
 )
 
@@ -51,33 +49,41 @@ func (r *ranking) writeScores() error {
 	return nil
 }
 
-// applyMasks prunes what the supplied masks do not keep.
-func (p *Pruner) applyMasks() error {
-	found := false
+// applyMasks prunes what the supplied masks do not keep. Its note tells of matrices that had none.
+func (p *Pruner) applyMasks() (note string, err error) {
+	var without []string
 	for _, m := range p.matrices {
 		keep, err := p.config.Masks.read("mask", m, true)
+		if err == nil && keep != nil {
+			err = p.narrow(m, keep)
+		}
 		if err != nil {
-			return err
+			return "", err
 		}
 		if keep == nil {
-			continue
-		}
-		found = true
-		mask, err := p.session.Mask(m.Parameter)
-		if err != nil {
-			return err
-		}
-		both := slices.Clone(keep)
-		for i := range both {
-			both[i] = both[i] && mask.GetB(i)
-		}
-		if err := p.session.SetMask(m.Parameter, tensor.New(tensor.WithShape(m.rows, m.cols), tensor.WithBacking(both))); err != nil {
-			return err
+			without = append(without, m.Name())
 		}
 	}
-	if !found {
-		return fault.Input("%s has no mask for any matrix that is pruned, such as %s",
-			cmp.Or(p.config.Masks.Name, "the source of masks"), p.matrices[0].Name())
+	if len(without) == 0 {
+		return "", nil
 	}
-	return nil
+	note = fmt.Sprintf("%s has no mask for %d of the %d matrices, such as %s",
+		cmp.Or(p.config.Masks.Name, "the source of masks"), len(without), len(p.matrices), without[0])
+	if len(without) == len(p.matrices) {
+		return "", fault.Input("%s", note)
+	}
+	return note, nil
+}
+
+func (p *Pruner) narrow(m matrix, keep []bool) error {
+	mask, err := p.session.Mask(m.Parameter)
+	if err != nil {
+		return err
+	}
+	for i, kept := range keep {
+		if !kept {
+			mask.SetB(i, false)
+		}
+	}
+	return p.session.SetMask(m.Parameter, mask)
 }

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/config"
+	"github.com/espalier/espalier/cmd/espalier/internal/option"
+	"github.com/espalier/espalier/cmd/espalier/internal/prunefile"
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/prune"
+)
+
+// pruneTables is empty: in a config file, pruning is set by the names of its flags.
+var pruneTables []string
+
+// methodFlags say what to prune and how. Every command that prunes has them.
+type methodFlags struct {
+	sparsity      float64
+	config        prune.Config
+	overrides     []string
+	scores, masks string
+}
+
+func (m *methodFlags) register(flags *pflag.FlagSet) {
+	c := &m.config
+	flags.Var(option.Share(&m.sparsity), "sparsity", "the share of the matrices' weights to prune, such as 0.9")
+	flags.Var(option.Text(&c.Scope, "global|module|erk|normalized"), "scope", "how pruning is shared out among matrices")
+	usual, _ := prune.Config{}.Resolve(0) // the zero Config is valid
+	flags.Lookup("scope").DefValue = usual.Scope.String()
+	flags.Var(option.Text(&c.Criterion, "magnitude|random|saliency"), "criterion", "which weights go first")
+	flags.Var(option.Text(&c.Pattern, "PATTERN"), "pattern",
+		"unstructured, N:M, block:RxC, rows or columns; the last three may end in :l1 or :l2")
+	flags.StringArrayVar(&c.Include, "include", nil, "prune only matrices of this `NAME`, where * is any text; may be repeated")
+	flags.StringArrayVar(&c.Exclude, "exclude", nil, "leave matrices of this `NAME` alone; may be repeated")
+	flags.StringArrayVar(&m.overrides, "override", nil, "give matrices a sparsity of their own, as `NAME=SHARE`; may be repeated")
+	flags.Var(option.Share(&c.Cap), "cap", "the most sparsity for any one matrix")
+	flags.StringVar(&m.scores, "scores", "", "rank weights by the tensors of the same names in this safetensors `FILE`")
+	flags.StringVar(&m.masks, "masks", "", "first prune what the masks in this safetensors `FILE` do not keep")
+}
+
+// rankingFlags are those of methodFlags that mean nothing without a sparsity to reach.
+var rankingFlags = []string{"scope", "criterion", "pattern", "override", "cap", "scores"}
+
+// resolve returns the config, without a schedule.
+func (m *methodFlags) resolve(flags *pflag.FlagSet, seed uint64) (c prune.Config, err error) {
+	c = m.config
+	c.Seed = seed
+	for _, text := range m.overrides {
+		at, override := strings.LastIndex(text, "="), prune.Override{}
+		if at < 1 || option.Share(&override.Sparsity).Set(text[at+1:]) != nil {
+			return c, fault.Input("--override %q must be a name and a share below 1, such as \"embed.*=0.5\"", text)
+		}
+		override.Name = text[:at]
+		c.Overrides = append(c.Overrides, override)
+	}
+	if m.scores != "" && flags.Changed("criterion") && c.Criterion != prune.Supplied {
+		return c, fault.Input("give --scores or --criterion %v, but not both", c.Criterion)
+	}
+	if c.Scores, err = prunefile.Scores(m.scores); err != nil {
+		return c, err
+	}
+	c.Masks, err = prunefile.Masks(m.masks)
+	return c, err
+}
+
+// hasGoal reports whether there is a sparsity to reach: one that was given, or the pattern's own.
+func (m *methodFlags) hasGoal(flags *pflag.FlagSet) bool {
+	if flags.Changed("sparsity") {
+		return m.sparsity > 0
+	}
+	_, err := prune.Config{Pattern: m.config.Pattern, Schedule: prune.OneShot{}}.Resolve(0)
+	return err == nil
+}
+
+// refuseUnused names the first of the flags that is set, though it would have no effect.
+func refuseUnused(flags *pflag.FlagSet, why string, names ...string) error {
+	for _, name := range names {
+		if flags.Changed(name) {
+			return fault.Input("--%s would have no effect %s", name, why)
+		}
+	}
+	return nil
+}
+
+// pruneFlags are the pruning of a training run.
+type pruneFlags struct {
+	method   methodFlags
+	schedule scheduleFlags
+	regrowth prune.Regrowth
+}
+
+var regrowthFlags = []string{"regrow-share", "regrow-every", "regrow-end"}
+
+func (p *pruneFlags) register(flags *pflag.FlagSet) {
+	p.method.register(flags)
+	p.schedule.register(flags)
+	r := &p.regrowth
+	flags.Var(option.Text(&r.Growth, "rigl|set"), "regrow", "once pruned, keep swapping small weights for pruned ones")
+	flags.Var(option.Share(&r.Share), "regrow-share", "the share of the remaining weights swapped at first (default 0.3)")
+	flags.Var(option.Count(&r.Every, 1), "regrow-every", "steps between swaps (default 100, or fewer on a short run)")
+	flags.Var(option.Count(&r.End, 1), "regrow-end", "the step at which swapping ends (default: 3/4 of the way on)")
+}
+
+// resolve returns the config, whose defaults wait for the length of the run.
+func (p *pruneFlags) resolve(flags *pflag.FlagSet, _ config.File, seed uint64) (prune.Config, error) {
+	if flags.Changed("sparsity") && p.method.sparsity == 0 && p.method.masks == "" {
+		// The dense run of a comparison differs from the others in this flag alone.
+		return prune.Config{}, nil
+	}
+	c, err := p.method.resolve(flags, seed)
+	if err != nil {
+		return c, err
+	}
+	c.Regrowth = p.regrowth
+	if c.Regrowth.Growth == 0 {
+		err = refuseUnused(flags, "without --regrow", regrowthFlags...)
+	} else if flags.Changed("regrow-share") && c.Regrowth.Share == 0 {
+		err = fault.Input("--regrow-share must be above 0")
+	}
+	if err != nil {
+		return c, err
+	}
+	if p.method.hasGoal(flags) || p.schedule.hasGoal(flags) {
+		c.Schedule, err = p.schedule.resolve(flags, p.method.sparsity, c.Regrowth.Growth != 0)
+		return c, err
+	}
+	unused := append(scheduleFlagNames(), rankingFlags...)
+	if c.Masks.Read == nil {
+		unused = append(unused, "include", "exclude", "regrow")
+	}
+	return c, refuseUnused(flags, "without --sparsity", unused...)
+}
