@@ -98,6 +98,13 @@ struct Dropout {
   }
 };
 
+__device__ __forceinline__ void unpack(float4 quad, float (&out)[4]) {
+  out[0] = quad.x;
+  out[1] = quad.y;
+  out[2] = quad.z;
+  out[3] = quad.w;
+}
+
 // load and store move the N columns from col on, where N is 4 or 8 and divides col. Columns past
 // the matrix are loaded as zeros and are not stored. A load may touch the rest of a row's last 16
 // bytes, which the tensor owns.

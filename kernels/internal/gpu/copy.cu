@@ -1,5 +1,4 @@
-// Copies rows of `units` units each. If tail_bits is not zero, only that many bits of a row's last
-// unit belong to the tensor.
+// Copies a tensor of any type, as rows of `units` units each.
 #include "common.cuh"
 
 template <typename Unit>
@@ -8,26 +7,18 @@ struct Rows {
   long long stride;
 };
 
-__device__ __forceinline__ void copy_tail(const uint4 *from, uint4 *to, int bits) {
-  for (int i = 0; i < bits / 16; i++) {
-    reinterpret_cast<unsigned short *>(to)[i] = reinterpret_cast<const unsigned short *>(from)[i];
-  }
-}
-
-__device__ __forceinline__ void copy_tail(const unsigned *from, unsigned *to, int bits) {
-  const unsigned beyond = 0xFFFFFFFFu << bits;
-  *to = (*to & beyond) | (*from & ~beyond);
-}
-
+// If tail_bits is not zero, only that many bits of a row's last unit belong to the tensor.
 template <typename Unit>
 __device__ __forceinline__ void copy_rows(Rows<Unit> x, Rows<Unit> out, int rows, int units, int tail_bits) {
   for (Cursor<1> at(units); at.row < rows; at.advance()) {
     const Unit *from = x.data + at.row * x.stride + at.col;
     Unit *to = out.data + at.row * out.stride + at.col;
-    if (tail_bits > 0 && at.col == units - 1) {
-      copy_tail(from, to, tail_bits);
-    } else {
+    if (tail_bits == 0 || at.col < units - 1) {
       *to = *from;
+      continue;
+    }
+    for (int i = 0; i < tail_bits / 16; i++) {
+      reinterpret_cast<uint16_t *>(to)[i] = reinterpret_cast<const uint16_t *>(from)[i];
     }
   }
 }

@@ -12,12 +12,12 @@ type copyRows struct {
 
 func planCopy(p *plan, op *kernels.Copy) {
 	const threads = 256
-	kernel, unitBits := "copy_quads", int64(128)
+	kernel, unitBits, rowBits := "copy_quads", int64(128), int64(op.X.Cols)*int64(op.X.DType.Bits())
 	if op.X.DType == kernels.Bit {
-		kernel, unitBits = "copy_words", 32
+		// A mask owns all of a row's last word.
+		kernel, unitBits, rowBits = "copy_words", 32, roundUp(rowBits, 32)
 	}
 	rowsOf := func(t kernels.Tensor) copyRows { return copyRows{addressOf(t), t.StrideBytes() * 8 / unitBits} }
-	rowBits := int64(op.X.Cols) * int64(op.X.DType.Bits())
 	units := ceilDiv(rowBits, unitBits)
 	p.add(launch{
 		source: "copy.cu", kernel: kernel,

@@ -88,13 +88,6 @@ struct Share {
   }
 };
 
-__device__ __forceinline__ void unpack(float4 quad, float (&out)[4]) {
-  out[0] = quad.x;
-  out[1] = quad.y;
-  out[2] = quad.z;
-  out[3] = quad.w;
-}
-
 // Hands on a patch of this block's sums.
 template <int Count>
 __device__ __forceinline__ void deliver(const Product &product, const Epilogue &epilogue,

@@ -20,11 +20,12 @@ struct Run {
   const Swept &parameter;
   long long row;
   int col;
-  unsigned kept;  // a bit for each
+  unsigned kept;  // a bit for each; clear for a row's padding
 
-  // `form` is the parameter's values, gradient or a moment.
+  // `form` is the parameter's values, gradient or a moment. Reads have no branch and no use for
+  // what they load, so that several are in flight at once.
   __device__ __forceinline__ void read(float *form, float (&values)[4]) const {
-    load(view(form), row, col, values);
+    unpack(*reinterpret_cast<const float4 *>(view(form).row(row) + col), values);
   }
   __device__ __forceinline__ void write(float *form, const float (&values)[4]) const {
     store(view(form), row, col, values);
@@ -54,6 +55,7 @@ __device__ __forceinline__ void sweep(const List<Swept> &list, Visit visit) {
   const Mask mask = {parameter.mask, parameter.rows, parameter.cols, parameter.mask_stride, 0};
   Cursor<4> at(parameter.cols, place.block * sweep_threads + threadIdx.x, place.blocks * sweep_threads);
   for (; at.row < parameter.rows; at.advance()) {
-    visit(Run{parameter, at.row, at.col, mask.bits(at.row, at.col) & 0xFu});
+    const unsigned inside = (1u << min(parameter.cols - at.col, 4)) - 1;
+    visit(Run{parameter, at.row, at.col, mask.bits(at.row, at.col) & inside});
   }
 }

@@ -18,12 +18,10 @@ __device__ __forceinline__ void update_all(const List<Swept> &list, const Update
   sweep(list, [=](const Run &run) {
     // A run with nothing kept is not read at all, which saves much of a sparse model's traffic.
     float weights[4] = {};
-    if (run.kept) {
-      run.read(run.parameter.values, weights);
-    }
     if (run.kept && finite) {
       float grads[4];
       float steps[4];
+      run.read(run.parameter.values, weights);
       run.read(run.parameter.grad, grads);
       rule(run, grads, clipping, steps);
       const float decay = run.parameter.decay ? 1.0f - rate * update.weight_decay : 1.0f;
@@ -34,6 +32,8 @@ __device__ __forceinline__ void update_all(const List<Swept> &list, const Update
         }
       }
       run.write(run.parameter.values, weights);
+    } else if (run.kept) {
+      run.read(run.parameter.values, weights);
     }
     const float zeros[4] = {};
     run.write(run.parameter.grad, zeros);

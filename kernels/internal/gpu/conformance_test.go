@@ -1,0 +1,85 @@
+//go:build cuda
+
+package gpu
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/espalier/espalier/cuda/sim"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/kernels/kerneltest"
+)
+
+// scheduleVariable names a subtest of TestVariants, whose schedule TestConformance then forces.
+const scheduleVariable = "ESPALIER_TEST_SCHEDULE"
+
+// forcedSchedules has each variant with whole sums, and with sums split unevenly.
+func forcedSchedules() (schedules []schedule) {
+	for _, v := range variants {
+		schedules = append(schedules, schedule{v, 1}, schedule{v, 3})
+	}
+	return schedules
+}
+
+func scheduleName(s schedule) string { return fmt.Sprintf("%v_in_%d", s.variant, s.splits) }
+
+// The subtests are precision/op/case, so `-run 'TestConformance/./^gather$'` runs one op. That
+// matters on a real GPU, where a fault spoils all that follows it in the process.
+func TestConformance(t *testing.T) {
+	run := func(t *testing.T, dev *device) {
+		if name := os.Getenv(scheduleVariable); name != "" {
+			for _, s := range forcedSchedules() {
+				if scheduleName(s) == name && s.operand == dev.operand {
+					dev.forced = &s
+				}
+			}
+			require.NotNil(t, dev.forced, "there is no schedule %s at this precision", name)
+		}
+		kerneltest.Run(t, dev)
+	}
+	t.Run("bf16", func(t *testing.T) { run(t, openTensorCores(t)) })
+	t.Run("fp32", func(t *testing.T) { run(t, open(t, 0, kernels.FP32)) })
+	if sim.Active() {
+		t.Run("sm_75", func(t *testing.T) { run(t, open(t, simulatedTuring, kernels.AutoPrecision)) })
+	}
+}
+
+func openTensorCores(t *testing.T) *device {
+	dev := open(t, 0, kernels.AutoPrecision)
+	if !dev.tensorCores() {
+		t.Skipf("NOT TESTED: the %s has no bf16 tensor cores", dev.Info().Name)
+	}
+	return dev
+}
+
+// Each schedule runs the suite's products in a process of its own, so that one fault hides no other.
+func TestVariants(t *testing.T) {
+	binary, err := os.Executable()
+	require.NoError(t, err)
+	for _, s := range forcedSchedules() {
+		t.Run(scheduleName(s), func(t *testing.T) {
+			t.Parallel()
+			precision := kernels.FP32
+			if s.operand == kernels.BFloat16 {
+				precision = kernels.BF16
+				if dev := openTensorCores(t); s.sharedBytes() > dev.sharedBytes {
+					t.Skipf("NOT TESTED: the %s has too little shared memory", dev.Info().Name)
+				}
+			}
+			products := fmt.Sprintf("TestConformance/%v/matmul", precision)
+			command := exec.CommandContext(t.Context(), binary, "-test.v", "-test.run", "^"+products)
+			command.Env = append(os.Environ(), scheduleVariable+"="+scheduleName(s))
+			output, err := command.CombinedOutput()
+			require.NoError(t, err, "%s", output)
+			for _, suffix := range []string{"", "_input_grad", "_weight_grad"} {
+				assert.Contains(t, string(output), "--- PASS: "+products+suffix+" (")
+			}
+		})
+	}
+}
