@@ -39,10 +39,19 @@ func main() {
 	os.Exit(exitStatus(err))
 }
 
+// A childError passes on the exit status of another process.
+type childError struct {
+	error
+	status int
+}
+
 func exitStatus(err error) int {
+	var child childError
 	switch {
 	case err == nil:
 		return statusDone
+	case errors.As(err, &child):
+		return child.status
 	case errors.As(err, new(*kernels.OutOfMemoryError)):
 		return statusOutOfMemory
 	case fault.IsInput(err):

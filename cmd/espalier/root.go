@@ -19,7 +19,14 @@ import (
 func newRootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := newGroup("espalier", "Train transformers and prune them as they train, in memory that stays flat",
+		newDemoCommand(),
+		newTrainCommand(),
+		newTranslateCommand(),
 		newScoreCommand(),
+		newPruneCommand(),
+		newInspectCommand(),
+		newPlanCommand(),
+		newGroup("bench", "Measure speed and memory", newBenchStepCommand(), newBenchPruneCommand(), newBenchMemoryCommand()),
 		newDoctorCommand(),
 	)
 	root.Version = version()

@@ -28,12 +28,10 @@ var importers = map[string]string{
 	"gonum.org/v1/plot":  "cmd",
 	"github.com/jedib0t": "cmd",
 	"github.com/schollz": "cmd",
-	"github.com/spf13":   "cmd",
-	"log":                "examples",
 }
 
 // printers are the names through which code prints or exits.
-var printers = []string{"fmt.Print", "fmt.Printf", "fmt.Println", "os.Stdout", "os.Stderr", "os.Exit"}
+var printers = []string{"fmt.Print", "fmt.Printf", "fmt.Println", "os.Stdout", "os.Stderr", "os.Exit", "log.Fatal", "log.Printf"}
 
 func within(name, folder string) bool { return name == folder || strings.HasPrefix(name, folder+"/") }
 

@@ -38,6 +38,18 @@ func Count(variable *int, least int) pflag.Value {
 	}}
 }
 
+// Seed is any whole number of 64 bits that is not negative.
+func Seed(variable *uint64) pflag.Value {
+	return value{"N", func() string { return strconv.FormatUint(*variable, 10) }, func(text string) error {
+		seed, err := strconv.ParseUint(text, 10, 64)
+		if err != nil {
+			return errors.New("it must be a whole number from 0 up")
+		}
+		*variable = seed
+		return nil
+	}}
+}
+
 // Share is a number from 0 up to, but not including, 1.
 func Share(variable *float64) pflag.Value {
 	return number(variable, "SHARE", "at least 0 and below 1, such as 0.9 for 90%", func(x float64) bool { return x >= 0 && x < 1 })

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"regexp"
+	"strconv"
+
+	"github.com/spf13/pflag"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/option"
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/nn/transformer"
+	"github.com/espalier/espalier/prune"
+)
+
+// benchFlags are the flags that every benchmark shares with bench/torch_peer.py.
+type benchFlags struct {
+	device              deviceFlags
+	recipe              recipe
+	batchTokens, length int
+	seed                uint64
+}
+
+func (b *benchFlags) register(flags *pflag.FlagSet) {
+	b.batchTokens, b.length = 2048, syntheticLength
+	registerPreset(flags, &b.recipe, "the model's sizes")
+	flags.Var(option.Count(&b.batchTokens, 1), "batch-tokens", "the tokens of one update, on each side")
+	flags.Var(option.Count(&b.length, 1), "length", "the tokens of a sentence")
+	registerSeed(flags, &b.seed)
+	b.device.register(flags)
+}
+
+// A benchHeader says where a benchmark ran.
+type benchHeader struct {
+	Espalier  string `json:"espalier"`
+	Device    string `json:"device"`
+	Chip      string `json:"chip"`
+	Kernels   string `json:"kernels"`
+	Precision string `json:"precision"`
+	Threads   int    `json:"threads"`
+}
+
+func newBenchHeader(info kernels.Info) benchHeader {
+	return benchHeader{version(), info.Kind, info.Name, info.Kernels, info.Precision.String(), info.Threads}
+}
+
+// A workload is the peer's: a preset with dropout, Adam with clipping, and one random batch.
+type workload struct {
+	*nn.Session
+	pruner *prune.Pruner
+	graph  *nn.Graph // nil if nothing is trained
+	loss   *nn.Loss
+	batch  []nn.Example
+}
+
+func (b *benchFlags) start(dev kernels.Device, scope prune.Scope, training bool) (*workload, error) {
+	if b.length > b.batchTokens {
+		return nil, fault.Input("--length is %d, which is more than --batch-tokens, %d", b.length, b.batchTokens)
+	}
+	shape, err := transformer.Preset(b.recipe.preset)
+	if err != nil {
+		return nil, err
+	}
+	model, options := transformer.New(shape), nn.Options{Seed: b.seed, MemoryLimit: b.device.memoryLimit}
+	if training {
+		options.Optimizer, options.Clip = nn.AdamW{}, 1
+	}
+	w := &workload{Session: nn.NewSession(dev, model.Parameters(), options)}
+	if training {
+		w.batch = syntheticSource{vocab: shape.Vocab, length: b.length}.batch(b.seed, b.batchTokens)
+		w.graph = w.Graph(nn.GraphOptions{Name: "training", Capacity: nn.Capacity{}.Cover(w.batch), Training: true})
+		w.loss = model.Loss(w.graph)
+		w.graph.Backward(w.loss)
+	}
+	if w.pruner, err = prune.New(w.Session, prune.Config{Scope: scope}); err == nil {
+		err = w.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
+}
+
+// train makes updates, waits for the last, and returns their mean loss.
+func (w *workload) train(steps int) (float64, error) {
+	const rate = 1e-4
+	if steps == 0 {
+		return 0, nil
+	}
+	for range steps {
+		if err := w.graph.Run(w.batch); err != nil {
+			return 0, err
+		}
+		if _, err := w.Update(rate); err != nil {
+			return 0, err
+		}
+	}
+	total, err := w.loss.Take().Wait()
+	return total.Mean(), err
+}
+
+var peakResident = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
+
+// outside returns the memory in use as the driver or the system sees it, and its peak so far. Only Linux
+// keeps a peak, and only of a process's own memory: elsewhere it is the figure now.
+func outside(dev kernels.Device) (now, peak int64, err error) {
+	memory, err := dev.Memory()
+	if err != nil || dev.Info().Kind == "cuda" {
+		return memory.Outside, memory.Outside, err
+	}
+	status, _ := os.ReadFile("/proc/self/status")
+	if match := peakResident.FindSubmatch(status); match != nil {
+		peak, err = strconv.ParseInt(string(match[1]), 10, 64)
+	}
+	return memory.Outside, max(memory.Outside, 1024*peak), err
+}

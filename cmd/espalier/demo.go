@@ -1,0 +1,181 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/grammar"
+	"github.com/espalier/espalier/cmd/espalier/internal/option"
+	"github.com/espalier/espalier/cmd/espalier/internal/show"
+	"github.com/espalier/espalier/internal/units"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn/decode"
+	"github.com/espalier/espalier/nn/transformer"
+	"github.com/espalier/espalier/prune"
+	"github.com/espalier/espalier/train"
+	"github.com/espalier/espalier/train/bleu"
+	"github.com/espalier/espalier/train/data"
+)
+
+const (
+	demoPairs   = 20_000
+	demoSamples = 4
+)
+
+type demo struct {
+	device       deviceFlags
+	dir          string
+	steps, tests int
+	seed         uint64
+}
+
+func newDemoCommand() *cobra.Command {
+	d := demo{steps: 1500, tests: 500}
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Train a small translator to 90% sparsity on generated text, offline, in about a minute",
+		Args:  arguments(),
+		RunE:  func(cmd *cobra.Command, _ []string) error { return d.run(cmd) },
+	}
+	cmd.Flags().StringVar(&d.dir, "out", "", "keep the run in a `DIR`, to try translate and inspect on")
+	cmd.Flags().Var(option.Count(&d.steps, 2), "steps", "the updates to make")
+	cmd.Flags().Var(option.Count(&d.tests, demoSamples), "tests", "the unseen sentences to translate")
+	registerSeed(cmd.Flags(), &d.seed)
+	d.device.register(cmd.Flags())
+	return cmd
+}
+
+func (d *demo) run(cmd *cobra.Command) (err error) {
+	dev, err := d.device.open(cmd)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, dev)
+	scratch, err := os.MkdirTemp("", "espalier-demo-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+	if d.dir == "" {
+		d.dir = filepath.Join(scratch, "run")
+	}
+
+	pairs := grammar.Generate(d.seed, demoPairs+min(d.tests, demoPairs))
+	corpus, err := loadPairs(scratch, pairs[:demoPairs])
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, corpus)
+	note(cmd, "task: English into an invented language with its verb last and agreement in gender, number and case")
+	note(cmd, "corpus: %s", corpus.Report())
+	trained, err := d.train(cmd, dev, corpus)
+	if err != nil {
+		return err
+	}
+	if err := d.test(cmd, dev, pairs[demoPairs:]); err != nil {
+		return err
+	}
+	trained.print(cmd, dev.Info())
+	return nil
+}
+
+func loadPairs(dir string, pairs []grammar.Pair) (*data.Corpus, error) {
+	var text bytes.Buffer
+	for _, pair := range pairs {
+		text.WriteString(pair.Source + "\t" + pair.Target + "\n")
+	}
+	path := filepath.Join(dir, "pairs.tsv")
+	if err := os.WriteFile(path, text.Bytes(), 0o600); err != nil {
+		return nil, err
+	}
+	return data.LoadFile(path, data.Options{Whitespace: true, CacheDir: dir})
+}
+
+// A demoOutcome is what training did to the masks and to memory.
+type demoOutcome struct {
+	sparsity      prune.Report
+	prunes        int
+	before, after kernels.Memory // the first prune, and the last step
+}
+
+func (d *demo) train(cmd *cobra.Command, dev kernels.Device, corpus *data.Corpus) (outcome demoOutcome, err error) {
+	shape := transformer.Config{Vocab: corpus.VocabSize(), Width: 64, Hidden: 256, Layers: 2, Heads: 4, LabelSmoothing: 0.1}
+	var memoryErr error
+	run, err := startRun(cmd, dev, shape, corpus, train.Config{
+		Steps: d.steps, BatchTokens: 1024, Rate: 5e-3, Warmup: max(1, d.steps/8), Seed: d.seed,
+		Prune: prune.Config{Scope: prune.Global, Schedule: prune.Cubic{Final: 0.9}},
+		Dir:   d.dir, SaveEvery: d.steps, MemoryLimit: d.device.memoryLimit,
+		OnPrune: func(prune.Event) { outcome.prunes++ },
+		OnStep: func(train.Progress) {
+			if memoryErr == nil {
+				outcome.after, memoryErr = dev.Memory()
+			}
+			if outcome.prunes == 0 {
+				outcome.before = outcome.after
+			}
+		},
+	})
+	if err != nil {
+		return outcome, err
+	}
+	defer closeInto(&err, run)
+	if outcome.before, err = dev.Memory(); err != nil {
+		return outcome, err
+	}
+	outcome.after = outcome.before
+	if err := errors.Join(run.finish(), memoryErr); err != nil {
+		return outcome, err
+	}
+	outcome.sparsity, err = run.Sparsity()
+	return outcome, err
+}
+
+// test translates with the model as it was saved.
+func (d *demo) test(cmd *cobra.Command, dev kernels.Device, pairs []grammar.Pair) (err error) {
+	saved, err := openTransformer(d.dir)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, saved)
+	var sources, output bytes.Buffer
+	var references []string
+	for _, pair := range pairs {
+		sources.WriteString(pair.Source + "\n")
+		references = append(references, pair.Target)
+	}
+	if err := saved.translate(dev, decode.Options{MemoryLimit: d.device.memoryLimit}, &sources, &output); err != nil {
+		return err
+	}
+	translations := strings.Split(strings.TrimSuffix(output.String(), "\n"), "\n")
+	score, err := bleu.Corpus(translations, references)
+	if err != nil {
+		return err
+	}
+	exact := 0
+	for i, pair := range pairs {
+		if translations[i] == pair.Target {
+			exact++
+		}
+		if i < demoSamples {
+			result(cmd, "\nsource     %s\nreference  %s\nmodel      %s", pair.Source, pair.Target, translations[i])
+		}
+	}
+	result(cmd, "\nBLEU       %.1f on %d unseen sentences, of which %d are exactly right", score.BLEU, len(pairs), exact)
+	return nil
+}
+
+func (o demoOutcome) print(cmd *cobra.Command, info kernels.Info) {
+	s, seen := o.sparsity, "resident size"
+	if info.Kind == "cuda" {
+		seen = "the driver's figure"
+	}
+	result(cmd, "sparsity   %s: %s of %s weights are left", show.Percent(s.Sparsity), show.Count(s.Weights-s.Pruned), show.Count(s.Weights))
+	result(cmd, "memory     %s before pruning, %s after %d prunes, with %d allocations between",
+		units.Bytes(o.before.InUse), units.Bytes(o.after.InUse), o.prunes, o.after.Allocations-o.before.Allocations)
+	result(cmd, "           %s before, %s after, by %s", units.Bytes(o.before.Outside), units.Bytes(o.after.Outside), seen)
+}

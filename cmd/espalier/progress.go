@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/show"
+	"github.com/espalier/espalier/prune"
+	"github.com/espalier/espalier/train"
+)
+
+// progress shows a run: as a bar on a terminal, and as plain lines in a log.
+type progress struct {
+	to    io.Writer
+	guard sync.Mutex               // a signal's notice comes from another goroutine
+	bar   *progressbar.ProgressBar // only on a terminal, between start and close
+	first int                      // the step from which the bar counts
+}
+
+func newProgress(to io.Writer) *progress { return &progress{to: to} }
+
+// Errors in drawing are dropped here and below: a lost terminal is no reason to end a run.
+func (p *progress) start(step, steps int) {
+	p.guard.Lock()
+	defer p.guard.Unlock()
+	if step >= steps || !show.IsTerminal(p.to) {
+		return
+	}
+	p.first = step
+	p.bar = progressbar.NewOptions(steps-step, progressbar.OptionSetWriter(p.to), progressbar.OptionFullWidth(),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+}
+
+func (p *progress) step(s train.Progress) {
+	p.guard.Lock()
+	defer p.guard.Unlock()
+	if m := s.Metrics; m != nil && (p.bar == nil || m.ValidLoss != nil || s.Step == s.Steps) {
+		line := fmt.Sprintf("step %d/%d  epoch %d  loss %.3f  ppl %.2f  lr %.2e  gnorm %.2f  wps %.0f  sparsity %s",
+			s.Step, s.Steps, m.Epoch, m.Loss, m.Perplexity, m.Rate, m.GradNorm, m.TokensPerSecond, show.Percent(m.Sparsity))
+		if m.ValidLoss != nil {
+			line += fmt.Sprintf("  valid_loss %.3f", *m.ValidLoss)
+		}
+		p.print(line)
+	}
+	if p.bar != nil {
+		p.bar.Describe(fmt.Sprintf("step %d/%d  loss %.2f  sparsity %s", s.Step, s.Steps, s.Loss, show.Percent(s.Sparsity)))
+		_ = p.bar.Set(s.Step - p.first)
+	}
+}
+
+func (p *progress) prune(event prune.Event) {
+	p.guard.Lock()
+	defer p.guard.Unlock()
+	if p.bar == nil || event.Rewound {
+		line := fmt.Sprintf("step %d: pruned %s weights, scope %s, sparsity %s",
+			event.Step, show.Count(event.Count), event.Scope, show.Percent(event.Sparsity))
+		if event.Regrown > 0 {
+			line += "; regrew " + show.Count(event.Regrown)
+		}
+		if event.Rewound {
+			line += "; rewound"
+		}
+		p.print(line)
+	}
+	if event.Note != "" {
+		p.print(fmt.Sprintf("warning: step %d: %s", event.Step, event.Note))
+	}
+	if len(event.Emptied) > 0 {
+		p.print(fmt.Sprintf("warning: step %d pruned the last weight of %s", event.Step, strings.Join(event.Emptied, ", ")))
+	}
+}
+
+func (p *progress) notice(text string) {
+	p.guard.Lock()
+	defer p.guard.Unlock()
+	p.print(text)
+}
+
+// print puts a line above the bar.
+func (p *progress) print(line string) {
+	if p.bar != nil {
+		_ = p.bar.Clear()
+	}
+	show.Line(p.to, "%s", line)
+}
+
+func (p *progress) close() {
+	p.guard.Lock()
+	defer p.guard.Unlock()
+	if p.bar != nil {
+		_ = p.bar.Clear()
+		p.bar = nil
+	}
+}

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/show"
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/nn/transformer"
+	"github.com/espalier/espalier/train"
+)
+
+func newTrainCommand() *cobra.Command {
+	var flags trainFlags
+	cmd := &cobra.Command{
+		Use:   "train --src FILE --tgt FILE --out DIR",
+		Short: "Train a translation model and prune it; the same command again resumes",
+		Example: "  espalier train --src train.en --tgt train.de --out run --preset tiny --sparsity 0.9\n" +
+			"  espalier train --config run.toml --steps 4000",
+		Args: arguments(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return runTrain(cmd, &flags) },
+	}
+	flags.register(cmd.Flags())
+	return cmd
+}
+
+func runTrain(cmd *cobra.Command, flags *trainFlags) (err error) {
+	if err := flags.resolve(cmd); err != nil {
+		return err
+	}
+	switch {
+	case !flags.corpus.training.given():
+		return fault.Input("there is no corpus: give --src with --tgt, or --corpus")
+	case flags.run.Dir == "":
+		return fault.Input("there is no place for the run: give --out DIR")
+	}
+	if flags.optimizer == "sgd" && !cmd.Flags().Changed("lr") {
+		note(cmd, "warning: the preset's learning rate is for AdamW; SGD needs a far higher --lr")
+	}
+	dev, err := flags.device.open(cmd)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, dev)
+	text, err := flags.load(cmd)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, text)
+	run, err := startRun(cmd, dev, flags.model, text.training, flags.run)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, run)
+
+	ended := "finished"
+	if run.Finished() {
+		ended = "already finished"
+	}
+	if err := run.finish(); errors.Is(err, context.Canceled) {
+		return fmt.Errorf("%w; the same command resumes", err)
+	} else if err != nil {
+		return err
+	}
+	report, err := run.Sparsity()
+	if err != nil {
+		return err
+	}
+	result(cmd, "%s at step %d, sparsity %s; the model is in %s", ended, run.Step(), show.Percent(report.Sparsity), flags.run.Dir)
+	return nil
+}
+
+// A watchedRun is a trainer whose progress a person can follow.
+type watchedRun struct {
+	*train.Trainer
+	progress *progress
+}
+
+// startRun allocates a run, and prints the settings that it resolved.
+func startRun(cmd *cobra.Command, dev kernels.Device, shape transformer.Config, source train.Source, config train.Config) (*watchedRun, error) {
+	progress := newProgress(cmd.ErrOrStderr())
+	config.OnStep, config.OnPrune = inTurn(progress.step, config.OnStep), inTurn(progress.prune, config.OnPrune)
+	config.OnNotice = progress.notice
+	model := transformer.New(shape)
+	note(cmd, "model: %s: %s weights", describeModel(shape), show.Count(countWeights(model.Parameters())))
+	trainer, err := train.New(dev, model, source, config)
+	if err != nil {
+		return nil, err
+	}
+	note(cmd, "training: %s", describeRun(shape, trainer.Config()))
+	note(cmd, "pruning: %s", describePruning(trainer.Config().Prune.Settings()))
+	note(cmd, "memory: %s", trainer.Fit())
+	report, err := trainer.Sparsity()
+	if err != nil {
+		return nil, errors.Join(err, trainer.Close())
+	}
+	for _, matrix := range report.LeftOut {
+		note(cmd, "not pruned: %s: %s", matrix.Name, matrix.Reason)
+	}
+	return &watchedRun{trainer, progress}, nil
+}
+
+// inTurn joins two callbacks, of which the second is optional.
+func inTurn[T any](first, second func(T)) func(T) {
+	if second == nil {
+		return first
+	}
+	return func(value T) {
+		first(value)
+		second(value)
+	}
+}
+
+// finish trains to the end, or until SIGINT or SIGTERM, on which it saves. A second signal kills.
+func (r *watchedRun) finish() error {
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	defer r.progress.close()
+	cancelNotice := context.AfterFunc(signalled, func() {
+		stop()
+		r.progress.notice("stopping after this step; a second signal stops at once, without saving")
+	})
+	defer cancelNotice()
+	r.progress.start(r.Step(), r.Config().Steps)
+	return r.Run(signalled)
+}
+
+func countWeights(parameters *nn.Parameters) (count int64) {
+	for _, p := range parameters.All() {
+		count += p.Size()
+	}
+	return count
+}
+
+func describeRun(shape transformer.Config, c train.Config) string {
+	var optimizer string
+	switch o := c.Optimizer.(type) {
+	case nn.AdamW:
+		optimizer = fmt.Sprintf("adamw, weight decay %g", o.WeightDecay)
+	case nn.SGD:
+		optimizer = fmt.Sprintf("sgd, momentum %g, weight decay %g", o.Momentum, o.WeightDecay)
+	}
+	return fmt.Sprintf("%d steps of %d tokens, lr %g, warm-up %d, %s, clip %g, dropout %g, label smoothing %g, seed %d",
+		c.Steps, c.BatchTokens, c.Rate, max(c.Warmup, 0), optimizer, max(c.Clip, 0), shape.Dropout, shape.LabelSmoothing, c.Seed)
+}
+
+func describePruning(settings map[string]string) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		parts = append(parts, name+" "+settings[name])
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,214 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/config"
+	"github.com/espalier/espalier/cmd/espalier/internal/option"
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/nn/transformer"
+	"github.com/espalier/espalier/train"
+)
+
+const modelTable = "model"
+
+// trainFlags are the settings that train and plan share. After resolve, model and run hold what the
+// command line, the config file and the preset's recipe come to, in that order of rank.
+type trainFlags struct {
+	corpus  corpusFlags
+	pruning pruneFlags
+	device  deviceFlags
+
+	configPath            string
+	recipe                recipe
+	optimizer             string
+	momentum, weightDecay float64
+	dropout, smoothing    float64
+
+	model transformer.Config
+	run   train.Config
+}
+
+func (t *trainFlags) register(flags *pflag.FlagSet) {
+	const ofPreset = " (default: the preset's)"
+	run := &t.run
+	run.Clip, run.LogEvery, run.SaveEvery, run.Keep = 1, 100, 1000, 3
+	t.optimizer, t.dropout, t.smoothing = "adamw", 0.1, 0.1
+
+	flags.StringVar(&run.Dir, "out", "", "the run's `DIR`, for metrics, checkpoints and the model")
+	flags.StringVar(&t.configPath, config.Flag, "", "a TOML `FILE` that sets any of these flags, and the model's sizes")
+	t.corpus.register(flags)
+
+	registerPreset(flags, &t.recipe, "the model's sizes and its recipe")
+	flags.StringVar(&run.Init, "init", "", "start from the weights, masks and tokenizer of a saved model, a `DIR|FILE`")
+	flags.Var(option.Share(&t.dropout), "dropout", "the share of activations dropped")
+	flags.Var(option.Share(&t.smoothing), "label-smoothing", "the share of each label spread over the vocabulary")
+
+	flags.Var(option.Count(&run.Steps, 1), "steps", "the updates to make"+ofPreset)
+	flags.Var(option.Count(&run.Epochs, 1), "epochs", "or the passes over the corpus")
+	flags.Var(option.Count(&run.BatchTokens, 1), "batch-tokens", "the target tokens of one update"+ofPreset)
+	flags.Var(option.Positive(&run.Rate), "lr", "the learning rate at the end of the warm-up"+ofPreset)
+	flags.Var(option.Count(&run.Warmup, 0), "warmup", "steps of warm-up; 0 keeps the rate constant"+ofPreset)
+	flags.Var(option.Choice(&t.optimizer, "adamw", "sgd"), "optimizer", "AdamW keeps 8 bytes a weight; SGD 4 with momentum, else none")
+	flags.Var(option.Share(&t.momentum), "momentum", "SGD's momentum")
+	flags.Var(option.NotNegative(&t.weightDecay), "weight-decay", "decoupled weight decay, on matrices")
+	flags.Var(option.NotNegative(&run.Clip), "clip", "the limit on the gradient's norm; 0 for none")
+	registerSeed(flags, &run.Seed)
+	t.pruning.register(flags)
+
+	flags.Var(option.Count(&run.LogEvery, 1), "log-every", "steps between lines of metrics")
+	flags.Var(option.Count(&run.SaveEvery, 1), "save-every", "steps between checkpoints")
+	flags.Var(option.Count(&run.Keep, 1), "keep", "how many of the latest checkpoints stay, beside the best")
+	flags.Var(option.Count(&run.ValidEvery, 1), "valid-every", "steps between validations (default: --save-every)")
+	flags.Var(option.Count(&run.Patience, 0), "patience", "end after this many validations without a new best, once pruned")
+	t.device.register(flags)
+	flags.BoolVar(&run.Debug, "debug", false, "run op by op, and name the first with a bad output")
+}
+
+func registerSeed(flags *pflag.FlagSet, seed *uint64) {
+	*seed = 1
+	flags.Var(option.Seed(seed), "seed", "sets every random choice")
+}
+
+// resolve settles and checks all that it can without reading the corpus.
+func (t *trainFlags) resolve(cmd *cobra.Command) error {
+	flags := cmd.Flags()
+	typedSteps, typedEpochs := flags.Changed("steps"), flags.Changed("epochs")
+	file, err := config.Load(t.configPath)
+	if err != nil {
+		return err
+	}
+	if err := file.Apply(flags, append(pruneTables, modelTable)...); err != nil {
+		return err
+	}
+	switch {
+	case typedSteps && !typedEpochs:
+		t.run.Epochs = 0
+	case typedEpochs && !typedSteps:
+		t.run.Steps = 0
+	case t.run.Steps != 0 && t.run.Epochs != 0:
+		return fault.Input("give --steps or --epochs, but not both")
+	}
+	if err := t.corpus.check(); err != nil {
+		return err
+	}
+	if err := t.resolveModel(cmd, file); err != nil {
+		return err
+	}
+	if t.run.Prune, err = t.pruning.resolve(flags, file, t.run.Seed); err != nil {
+		return err
+	}
+	return t.resolveRun(cmd)
+}
+
+func (t *trainFlags) resolveModel(cmd *cobra.Command, file config.File) (err error) {
+	flags, text := cmd.Flags(), &t.corpus.options
+	if t.model, err = t.recipe.model(); err != nil {
+		return err
+	}
+	if t.run.Init != "" {
+		if err := t.inherit(cmd); err != nil {
+			return err
+		}
+	}
+	usual := t.model.Vocab
+	t.model.Vocab = 0
+	if err := file.Decode(modelTable, &t.model); err != nil {
+		return err
+	}
+	// Text that comes in pieces has its vocabulary already, so the preset's is no limit on it.
+	text.Vocab = cmp.Or(text.Vocab, t.model.Vocab)
+	if t.model.Vocab = cmp.Or(text.Vocab, usual); !text.Whitespace {
+		text.Vocab = t.model.Vocab
+	}
+	if text.Tokenizer != nil {
+		if t.model.Vocab = text.Tokenizer.Size(); flags.Changed("vocab") && text.Vocab < t.model.Vocab {
+			return fault.Input("--vocab is %d, but the tokenizer that was given has %d tokens", text.Vocab, t.model.Vocab)
+		}
+	}
+	if flags.Changed("dropout") {
+		t.model.Dropout = t.dropout
+	}
+	if flags.Changed("label-smoothing") {
+		t.model.LabelSmoothing = t.smoothing
+	}
+	return t.model.Check()
+}
+
+// inherit takes the model's shape and the tokenizer from the model that --init names.
+func (t *trainFlags) inherit(cmd *cobra.Command) (err error) {
+	saved, err := openTransformer(t.run.Init)
+	if err != nil {
+		// A run that has begun holds them too, and resumes without the model that it started from.
+		var noRun error
+		if saved, noRun = openTransformer(t.run.Dir); noRun != nil {
+			return fmt.Errorf("--init: %w", err)
+		}
+	}
+	defer closeInto(&err, saved)
+	sizes := func(c transformer.Config) [4]int { return [4]int{c.Width, c.Hidden, c.Layers, c.Heads} }
+	if !cmd.Flags().Changed("preset") {
+		t.recipe = recipeFor(saved.config)
+	} else if t.configPath == "" && sizes(saved.config) != sizes(t.model) {
+		return fault.Input("%s is not a %s model (%s): leave out --preset", saved.Path, t.recipe, describeModel(saved.config))
+	}
+	t.model = saved.config
+	t.corpus.options.Tokenizer = cmp.Or(t.corpus.options.Tokenizer, saved.tokenizer)
+	return nil
+}
+
+func (t *trainFlags) resolveRun(cmd *cobra.Command) error {
+	flags, run := cmd.Flags(), &t.run
+	if run.Epochs == 0 {
+		run.Steps = cmp.Or(run.Steps, t.recipe.steps)
+	}
+	run.BatchTokens, run.Rate = cmp.Or(run.BatchTokens, t.recipe.batchTokens), cmp.Or(run.Rate, t.recipe.rate)
+	if !flags.Changed("warmup") {
+		run.Warmup = t.recipe.warmup
+	}
+	run.Warmup, run.Clip = cmp.Or(run.Warmup, train.Off), cmp.Or(run.Clip, train.Off)
+	run.MemoryLimit = t.device.memoryLimit
+	run.Optimizer = nn.AdamW{WeightDecay: t.weightDecay}
+
+	var errs []error
+	if t.optimizer == "sgd" {
+		run.Optimizer = nn.SGD{Momentum: t.momentum, WeightDecay: t.weightDecay}
+	} else if t.momentum != 0 {
+		errs = append(errs, fault.Input("--momentum needs --optimizer sgd"))
+	}
+	if (run.Patience != 0 || run.ValidEvery != 0) && !t.corpus.validation.given() {
+		errs = append(errs, fault.Input("--patience and --valid-every need --valid-src with --valid-tgt, or --valid-corpus"))
+	}
+	return errors.Join(errs...)
+}
+
+// load reads the text, which settles the size of the vocabulary.
+func (t *trainFlags) load(cmd *cobra.Command) (corpora, error) {
+	text, err := t.corpus.load(cmd)
+	if err != nil {
+		return corpora{}, err
+	}
+	if t.model.Vocab = text.training.VocabSize(); text.validation != nil {
+		t.run.Valid = text.validation
+	}
+	return text, nil
+}
+
+func describeModel(c transformer.Config) string {
+	parts := []string{fmt.Sprintf("width %d, feed-forward %d, %d+%[3]d layers, %d heads, vocabulary %d",
+		c.Width, c.Hidden, c.Layers, c.Heads, c.Vocab)}
+	if c.Untied {
+		parts = append(parts, "untied")
+	}
+	if c.PostNorm {
+		parts = append(parts, "post-norm")
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/option"
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/lines"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn/decode"
+	"github.com/espalier/espalier/nn/transformer"
+)
+
+func newTranslateCommand() *cobra.Command {
+	var where deviceFlags
+	beam, options := 1, decode.Options{BatchTokens: 2048, MaxLength: 256}
+	cmd := &cobra.Command{
+		Use:     "translate DIR|FILE",
+		Short:   "Translate standard input with a trained model, one line out for each line in",
+		Example: "  espalier translate run < test.en > test.out",
+		Args:    arguments("DIR|FILE"),
+	}
+	flags := cmd.Flags()
+	flags.Var(option.Count(&beam, 1), "beam", "the width of the search, which is greedy: only 1")
+	flags.Var(option.Count(&options.BatchTokens, 1), "batch-tokens", "the most source tokens to translate at once")
+	flags.Var(option.Count(&options.MaxLength, 1), "max-length", "a line with more tokens is translated in pieces")
+	where.register(flags)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if beam != 1 {
+			return fault.Input("--beam %d: there is no beam search, only the greedy one; leave out --beam, or give 1", beam)
+		}
+		saved, err := openTransformer(args[0])
+		if err != nil {
+			return err
+		}
+		defer closeInto(&err, saved)
+		noteWarnings(cmd, saved.Model)
+		dev, err := where.open(cmd)
+		if err != nil {
+			return err
+		}
+		defer closeInto(&err, dev)
+		options.MemoryLimit = where.memoryLimit
+		return saved.translate(dev, options, cmd.InOrStdin(), cmd.OutOrStdout())
+	}
+	return cmd
+}
+
+// translate writes a line for each that it reads. If the input turns bad, the lines before are still written.
+func (s *savedTransformer) translate(dev kernels.Device, options decode.Options, in io.Reader, out io.Writer) (err error) {
+	translator, err := decode.New(dev, transformer.New(s.config), s.Weights, options)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, translator)
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+
+	sources, readErr := make(chan []int32), error(nil)
+	go func() {
+		defer close(sources)
+		reader := lines.NewReader(in, standardInput)
+		defer closeInto(&readErr, reader)
+		for reader.Scan() {
+			select {
+			case sources <- s.tokenizer.Encode(reader.Text()):
+			case <-ctx.Done():
+				return
+			}
+		}
+		readErr = reader.Err()
+	}()
+
+	for first := range sources {
+		translations, err := translator.Translate(ctx, gather(first, sources))
+		if err != nil {
+			return err
+		}
+		var text strings.Builder
+		for _, translation := range translations {
+			text.WriteString(s.tokenizer.Decode(translation) + "\n")
+		}
+		if _, err := io.WriteString(out, text.String()); err != nil {
+			return err
+		}
+	}
+	return readErr
+}
+
+// gather adds to first the sources that follow without a pause. A file thus goes in large batches, while a
+// person, or a program that waits for each answer, gets it at once.
+func gather(first []int32, sources <-chan []int32) [][]int32 {
+	const pause, mostTokens = 5 * time.Millisecond, 1 << 15
+	batch := [][]int32{first}
+	for tokens := len(first); tokens < mostTokens; {
+		select {
+		case source, more := <-sources:
+			if !more {
+				return batch
+			}
+			batch, tokens = append(batch, source), tokens+len(source)+1
+		case <-time.After(pause):
+			return batch
+		}
+	}
+	return batch
+}
