@@ -64,14 +64,13 @@ func MaskRandomly(t testing.TB, s *nn.Session, sparsity float64) {
 // The graph must have recorded that gradient, and the session must be in float32.
 func RequireTrueGradients(t testing.TB, s *nn.Session, g *nn.Graph, loss *nn.Loss, batch []nn.Example) {
 	t.Helper()
-	const step = 1.0 / 512
 	measure := func() float64 {
 		require.NoError(t, g.Run(batch))
 		total, err := loss.Take().Wait()
 		require.NoError(t, err)
 		return total.Mean()
 	}
-	measure()
+	middle := measure()
 	got, want := Collect(t, s, s.Gradient), Collect(t, s, s.Weights)
 	for _, p := range s.Parameters().All() {
 		weights, slopes := want[p.Name()], make([]float32, p.Size())
@@ -81,7 +80,13 @@ func RequireTrueGradients(t testing.TB, s *nn.Session, g *nn.Graph, loss *nn.Los
 			return measure()
 		}
 		for i, value := range weights {
-			slopes[i] = float32((at(i, value+step) - at(i, value-step)) / (2 * step))
+			for _, step := range []float32{1.0 / 512, 1.0 / 8192} {
+				above, below := (at(i, value+step)-middle)/float64(step), (middle-at(i, value-step))/float64(step)
+				slopes[i] = float32(above+below) / 2
+				if math.Abs(above-below) < 2e-3 { // else a ReLU's kink lies within the step
+					break
+				}
+			}
 			weights[i] = value
 		}
 		at(0, weights[0])

@@ -1,0 +1,140 @@
+package train_test
+
+import (
+	"context"
+	"math"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/tensor"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/prune"
+	"github.com/espalier/espalier/train"
+)
+
+func TestMetricsHaveEveryKeyAndEveryPrune(t *testing.T) {
+	j := newJob(t.TempDir())
+	j.Steps = 22
+	var steps []train.Progress
+	var events int
+	j.OnStep, j.OnPrune = func(p train.Progress) { steps = append(steps, p) }, func(prune.Event) { events++ }
+	j.run(t, openCPU(t), 0)
+
+	var logged, validated []any
+	lines := metrics(t, j.Dir)
+	for _, line := range lines {
+		for _, key := range []string{"epoch", "loss", "nll_loss", "ppl", "wpb", "bsz", "lr", "gnorm", "device_bytes"} {
+			assert.Greater(t, line[key], 0.0, key)
+		}
+		assert.Equal(t, lines[0]["device_bytes"], line["device_bytes"])
+		logged = append(logged, line["step"])
+		if line["valid_loss"] != nil {
+			validated = append(validated, line["step"])
+		}
+		prunes, _ := line["prunes"].([]any)
+		events -= len(prunes)
+	}
+	assert.Equal(t, []any{4.0, 8.0, 12.0, 16.0, 20.0, 22.0}, logged)
+	assert.Equal(t, []any{8.0, 16.0, 22.0}, validated)
+	assert.Zero(t, events)
+	last := lines[len(lines)-1]
+	assert.InDelta(t, 0.8, last["sparsity"], 1e-3)
+	assert.Equal(t, 4.0, last["epoch"])
+	assert.InEpsilon(t, 3e-3*math.Sqrt(5.0/22), last["lr"], 1e-12)
+
+	require.Len(t, steps, 22)
+	a, b := steps[20], steps[21]
+	assert.InEpsilon(t, (a.Loss*float64(a.Tokens)+b.Loss*float64(b.Tokens))/float64(a.Tokens+b.Tokens), last["loss"], 1e-12)
+}
+
+func TestEpochsSetTheLength(t *testing.T) {
+	j := newJob("")
+	j.Steps, j.Epochs = 0, 3
+	var last train.Progress
+	j.OnStep = func(p train.Progress) { last = p }
+	j.run(t, openCPU(t), 0)
+	assert.Equal(t, [3]int{21, 21, 3}, [3]int{last.Step, last.Steps, last.Epoch})
+}
+
+func TestBadSettingsAreRefusedBeforeAnythingIsWritten(t *testing.T) {
+	for want, spoil := range map[string]func(*job){
+		"one of the two":         func(j *job) { j.Epochs = 2 },
+		"steps is -3":            func(j *job) { j.Steps = -3 },
+		"learning rate is NaN":   func(j *job) { j.Rate = math.NaN() },
+		"over the limit":         func(j *job) { j.BatchTokens = 1 << 31 },
+		"needs validation data":  func(j *job) { j.Valid, j.Patience = nil, 2 },
+		"momentum is 1":          func(j *job) { j.Optimizer = nn.SGD{Momentum: 1} },
+		"dropout is 1.5":         func(j *job) { j.model.Dropout = 1.5 },
+		"cannot open the model":  func(j *job) { j.Init = j.Dir + "-absent" },
+		"21":                     func(j *job) { j.Prune.Schedule = prune.Cubic{Final: 0.5, End: 21} },
+		"clipping norm is -0.25": func(j *job) { j.Clip = -0.25 },
+	} {
+		j := newJob(filepath.Join(t.TempDir(), "run"))
+		spoil(&j)
+		_, err := j.open(openCPU(t))
+		assert.ErrorContains(t, err, want)
+		assert.True(t, fault.IsInput(err), err)
+		assert.NoDirExists(t, j.Dir)
+	}
+}
+
+// runPoisoned trains with a NaN among the weights for the steps at which poisoned is true.
+func runPoisoned(t *testing.T, j job, poisoned func(step int) bool) (skipped []int, err error) {
+	var trainer *train.Trainer
+	j.LogEvery = 1
+	j.OnStep = func(p train.Progress) {
+		if p.Skipped {
+			skipped = append(skipped, p.Step)
+		}
+		bias := make([]float32, j.model.Width)
+		if poisoned(p.Step + 1) {
+			bias[0] = float32(math.NaN())
+		}
+		s := trainer.Session()
+		require.NoError(t, s.SetWeights(s.Parameters().Find("decoder_norm.bias"), tensor.New(tensor.WithBacking(bias))))
+	}
+	trainer, err = j.open(openCPU(t))
+	require.NoError(t, err)
+	defer func() { require.NoError(t, trainer.Close()) }()
+	return skipped, trainer.Run(context.Background())
+}
+
+func TestASkippedUpdateIsCountedAndTheScheduleStillEnds(t *testing.T) {
+	j := newJob(t.TempDir())
+	skipped, err := runPoisoned(t, j, func(step int) bool { return step == 3 || step == 14 }) // 14 is the last prune
+	require.NoError(t, err)
+	assert.Equal(t, []int{3, 14}, skipped)
+	lines := metrics(t, j.Dir)
+	assert.Nil(t, lines[2]["loss"])
+	assert.Equal(t, 2.0, lines[19]["skipped"])
+	assert.Less(t, lines[19]["loss"], 5.0)
+	assert.InDelta(t, 0.8, lines[19]["sparsity"], 1e-3)
+}
+
+func TestDivergenceStopsTheRunAndNamesTheLastGoodCheckpoint(t *testing.T) {
+	j := newJob(t.TempDir())
+	j.Steps, j.Keep, j.Valid = 100, 1, nil
+	skipped, err := runPoisoned(t, j, func(step int) bool { return step >= 13 })
+	assert.ErrorIs(t, err, train.ErrDiverged)
+	assert.ErrorContains(t, err, "the last good checkpoint is "+checkpointOf(j.Dir, 10))
+	assert.FileExists(t, checkpointOf(j.Dir, 10))
+	assert.Len(t, skipped, 20)
+}
+
+func TestEarlyStoppingWaitsForTheTargetSparsity(t *testing.T) {
+	j := newJob(t.TempDir())
+	// At this rate no weight moves, so no validation is better than the one before.
+	j.Steps, j.Rate, j.ValidEvery, j.Patience, j.Keep = 200, 1e-30, 2, 3, 1
+	j.Prune.Schedule = prune.Cubic{Final: 0.8, Begin: 20, End: 40, Every: 10}
+	assert.Contains(t, j.run(t, openCPU(t), 0), "ending early at step 46")
+	lines := metrics(t, j.Dir)
+	assert.InDelta(t, 0.8, lines[len(lines)-1]["sparsity"], 1e-3)
+	kept, err := filepath.Glob(filepath.Join(j.Dir, "checkpoints", "*"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{checkpointOf(j.Dir, 40), checkpointOf(j.Dir, 46)}, kept, "the best and the last")
+	assert.Contains(t, j.run(t, openCPU(t), 0), "finished already")
+}
