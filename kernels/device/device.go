@@ -24,7 +24,11 @@ func Open(name string, options ...Option) (kernels.Device, error) {
 	if err != nil || c.reason == "" {
 		return dev, err
 	}
-	return chosenDevice{dev, c.reason}, nil
+	chosen := chosenDevice{dev, c.reason}
+	if profiler, ok := dev.(kernels.Profiler); ok {
+		return chosenProfiler{chosen, profiler}, nil
+	}
+	return chosen, nil
 }
 
 // Describe returns what is needed to plan memory for a device, and takes none of a GPU's. Beside
@@ -91,6 +95,12 @@ type chosenDevice struct {
 }
 
 func (d chosenDevice) Info() kernels.Info { return chosenTarget{d.Device, d.reason}.Info() }
+
+// chosenProfiler keeps the methods that wrapping a device would hide.
+type chosenProfiler struct {
+	chosenDevice
+	kernels.Profiler
+}
 
 type chosenTarget struct {
 	kernels.Target

@@ -45,6 +45,7 @@ func TestAutoSaysWhyItTookTheCPU(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "cpu", dev.Info().Kind)
 	assert.Regexp(t, `^chose the CPU: no NVIDIA GPU.*CUDA_VISIBLE_DEVICES.*$`, dev.Info().Reason)
+	assert.Implements(t, (*kernels.Profiler)(nil), dev)
 	assert.NoError(t, dev.Close())
 }
 
