@@ -42,6 +42,12 @@ func init() {
 		{name: "many", heads: 2, width: 16, queries: slices.Repeat([]int{3, 1, 8}, 15), causal: true, live: once},
 		{name: "beams", heads: 2, width: 32, queries: []int{1, 1, 1, 1, 1}, keys: []int{21, 21, 70, 1, 21}, shared: true},
 		{name: "beams", heads: 2, width: 12, queries: []int{4, 2, 4}, keys: []int{9, 9, 35}, shared: true, gapped: true},
+		// Heads that do not fill a group, whole tiles under a shifted causal mask, and more sequences
+		// than a GPU's grid has blocks.
+		{name: "cross", heads: 5, width: 16, queries: []int{9, 20, 48, 1}, keys: []int{50, 70, 12, 1}, live: once},
+		{name: "cached", heads: 1, width: 64, queries: []int{150, 1}, keys: []int{207, 1}, causal: true, live: once},
+		{name: "self", heads: 1, width: 128, queries: []int{133, 1}, live: once},
+		{name: "crowd", heads: 1, width: 16, queries: slices.Repeat([]int{1, 2}, 1100), live: once},
 	}
 	for _, c := range table {
 		if c.keys == nil {

@@ -29,6 +29,7 @@ func init() {
 	crossEntropy(shape{9, 101}, 0.1, false, 0, 2)
 	crossEntropy(shape{3, 8000}, 0, false, 0, 2)
 	crossEntropy(shape{2, 33001}, 0.1, true, 0, 2)
+	crossEntropy(shape{2, 70001}, 0.1, true, 0, 2)
 	crossEntropy(shape{9, 300}, 0.1, true, 100, 30)
 	crossEntropy(shape{9, 300}, 0.1, true, -150, 2)
 }

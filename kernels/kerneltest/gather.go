@@ -26,6 +26,7 @@ func init() {
 		{shape{130, 128}, 200, pruned(90), true, 0.1},
 		{shape{5, 1031}, 3, pruned(0), false, 0},
 		{shape{9, 64}, 4, pruned(100), true, 0},
+		{shape{1500, 131}, 2, pruned(30), false, 0},
 	} {
 		name := fmt.Sprintf("%v,of=%d,%s", c.shape, c.entries, c.mask.name)
 		add(name, c.forward)

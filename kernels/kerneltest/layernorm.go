@@ -17,7 +17,7 @@ type layerNormCase struct {
 
 func init() {
 	var table []layerNormCase
-	for i, s := range slices.Concat(awkwardShapes, []shape{{40, 128}, {9, 512}, {2, 4099}, {600, 32}}) {
+	for i, s := range slices.Concat(awkwardShapes, []shape{{40, 128}, {9, 512}, {2, 4099}, {600, 32}, {4500, 6}, {7, 300}}) {
 		table = append(table, layerNormCase{shape: s, narrow: i%3 != 0, add: i%4 != 0, inPlace: i%4 == 2})
 	}
 	for _, c := range append(table, layerNormCase{shape: shape{9, 96}, mean: 200}) {

@@ -7,7 +7,7 @@ import (
 )
 
 func init() {
-	for _, s := range slices.Concat(awkwardShapes, []shape{{2051, 2}, {300, 130}}) {
+	for _, s := range slices.Concat(awkwardShapes, []shape{{2051, 2}, {300, 130}, {1100, 33}, {9000, 2}}) {
 		add(s.String(), func(b *builder) *kernels.Sum {
 			live := b.live(s.rows)
 			return &kernels.Sum{

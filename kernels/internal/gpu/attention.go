@@ -102,13 +102,13 @@ func (p *plan) attend(kernel string, a attention, own spans) {
 	if a.dout.rows > 0 {
 		l = variant.backward(headWidth)
 	}
-	// The kernels count tasks in 32 bits. No sequence has more than one for each 16 positions, and
-	// one more, for each slab of each head.
-	sequences, longest := int(a.live.capacity), variant.tasks(int(own.longest), heads, headWidth)
+	// The kernels count tasks in 32 bits. A head has, for each 64 of its columns, at most one task
+	// for each sequence and one for each 16 rows.
+	sequences, tasks := int(a.live.capacity), variant.tasks(int(own.longest), heads, headWidth)
 	if most := (int(own.rows)/16 + sequences) * heads * ceilDiv(headWidth, 64); most > math.MaxInt32/2 {
 		p.refuse("%d rows in %d sequences of %d heads are too many for one op: use smaller batches", own.rows, sequences, heads)
 	}
 	l.kernel, l.block, l.arguments = kernel, dim{x: attentionThreads}, []any{a}
-	l.grid = dim{x: min(sequences*longest, attentionBlocks*p.multiprocessors)}
+	l.grid = dim{x: min(sequences*tasks, attentionBlocks*p.multiprocessors)}
 	p.add(l)
 }

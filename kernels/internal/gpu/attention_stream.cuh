@@ -2,7 +2,7 @@
 //
 // Each of the four warps owns one strip. For a long sequence they are 64 positions of one head, and the
 // warps share what is streamed. For up to 32 positions they are two strips of each of two heads, and
-// for up to 16, as in decoding, one strip of each of four heads: short sentences leave no warp idle. A
+// for up to 16, as in decoding, one strip of each of four heads: short sentences idle few warps. A
 // stage of the stream is laid out in the same way, and each warp fetches one of its strips.
 #pragma once
 #include "attention.cuh"
