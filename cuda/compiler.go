@@ -41,7 +41,10 @@ func FindCompiler(folders ...string) (*Compiler, error) {
 	return findCompiler(libraries, func(*Compiler) error { return nil }, 12)
 }
 
-var libraryNames = []string{"libnvrtc.so.13", "libnvrtc.so.12"}
+var (
+	libraryNames = []string{"libnvrtc.so.13", "libnvrtc.so.12"}
+	pipPackages  = map[int]string{12: "nvidia-cuda-nvrtc-cu12", 13: "nvidia-cuda-nvrtc"}
+)
 
 func defaultLibraries() []string {
 	var roots []string
@@ -98,7 +101,7 @@ func findCompiler(libraries []string, fits func(*Compiler) error, recommend int)
 	}
 	return nil, &UnusableError{Problem: problem, Remedy: fmt.Sprintf(
 		"set CUDA_HOME to a CUDA %d toolkit, or run `conda install -c conda-forge cuda-nvrtc cuda-version=%[1]d` "+
-			"or `pip install nvidia-cuda-nvrtc-cu12`", recommend)}
+			"or `pip install %s`", recommend, pipPackages[recommend])}
 }
 
 func openCompiler(name string) (*Compiler, error) {

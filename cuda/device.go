@@ -38,15 +38,17 @@ func Devices() ([]Device, error) {
 // Compiler finds an NVRTC whose output this GPU and its driver can run, or returns an
 // [*UnusableError]. It looks where [FindCompiler] does by default.
 func (d Device) Compiler() (*Compiler, error) {
-	return findCompiler(defaultLibraries(), func(c *Compiler) error {
-		if c.Version.Major > d.Driver.Major {
-			return fmt.Errorf("NVRTC %s is too new for a driver of CUDA %s", c.Version, d.Driver)
-		}
-		if !c.Supports(d.Capability) {
-			return fmt.Errorf("NVRTC %s cannot compile for the %s (sm_%d)", c.Version, d.Name, d.Capability)
-		}
-		return nil
-	}, d.compilerMajor())
+	return findCompiler(defaultLibraries(), d.accepts, d.compilerMajor())
+}
+
+func (d Device) accepts(c *Compiler) error {
+	if c.Version.Major > d.Driver.Major {
+		return fmt.Errorf("NVRTC %s is too new for a driver of CUDA %s", c.Version, d.Driver)
+	}
+	if !c.Supports(d.Capability) {
+		return fmt.Errorf("NVRTC %s cannot compile for the %s (sm_%d)", c.Version, d.Name, d.Capability)
+	}
+	return nil
 }
 
 // compilerMajor is the release of NVRTC to recommend. CUDA 13 dropped the chips before sm_75.

@@ -118,7 +118,7 @@ __device__ __forceinline__ void mma_m16n8k16(float (&c)[4], const uint32_t (&a)[
 // Starts to fill 16 bytes of shared memory: the first source_bytes (0 to 16) from global memory, the rest
 // with zeros. Both addresses lie on 16-byte boundaries. Nothing past source_bytes is read.
 __device__ __forceinline__ void cp_async_16(void *shared, const void *global, int source_bytes = 16) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
                :
                : "r"(shared_address(shared)), "l"(global), "r"(source_bytes)
                : "memory");
