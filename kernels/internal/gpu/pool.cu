@@ -2,8 +2,9 @@
 #include "score.cuh"
 
 // Sums the scores of each block. The contract fixes the order of the sum, so one lane takes a whole block,
-// and a warp the 32 blocks of one word of `alive`.
-extern "C" __global__ void __launch_bounds__(256)
+// and a warp the 32 blocks of one word of `alive`. Asking for only four resident blocks keeps the assembler
+// from spilling to fit more.
+extern "C" __global__ void __launch_bounds__(256, 4)
     pool(Scoring scoring, Scored matrix, int block_rows, int block_cols, bool squares, Matrix<float> sums,
          Mask alive) {
   const Scorer scorer(scoring, matrix);
