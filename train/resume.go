@@ -2,7 +2,6 @@ package train
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -23,7 +22,7 @@ func (t *Trainer) open(model Model) (err error) {
 	t.state.Horizon = t.config.Steps
 	if stored != nil {
 		defer func() { err = errors.Join(err, stored.Close()) }()
-		if err := json.Unmarshal(stored.Run, &t.state); err != nil {
+		if err := t.state.parse(stored.Run, stored.Model.Step); err != nil {
 			return fault.Input("%s: its training state cannot be read: %w", stored.Path, err)
 		}
 	}

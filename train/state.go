@@ -1,6 +1,9 @@
 package train
 
 import (
+	"encoding/json"
+	"fmt"
+
 	"github.com/espalier/espalier/prune"
 )
 
@@ -23,6 +26,18 @@ type state struct {
 
 	Best   best   `json:"best"`
 	Window window `json:"window"`
+}
+
+// parse reads the state of a checkpoint that was saved after the given step.
+func (s *state) parse(text []byte, step int) error {
+	if err := json.Unmarshal(text, s); err != nil {
+		return err
+	}
+	if s.Step != step || min(s.Step, s.Horizon, s.Split.Parts) < 1 || min(s.Epoch, s.Batch) < 0 {
+		return fmt.Errorf("no run gets to step %d (of the model, %d), epoch %d and batch %d, with a horizon of %d and %d parts",
+			s.Step, step, s.Epoch, s.Batch, s.Horizon, s.Split.Parts)
+	}
+	return nil
 }
 
 // best is the lowest validation loss since the masks last changed; a denser model's is no yardstick.
