@@ -132,14 +132,14 @@ func (c Config) checkMix() error {
 		return fault.Input("scores are given, but the criterion %q would not use them", c.Criterion)
 	case c.Criterion == Random && c.Scope == Normalized:
 		return fault.Input("random scores have the same scale in every matrix: use the scope global, not normalized")
+	case regrows && c.Pattern.kind != unstructured:
+		return fault.Input("regrowth moves single weights, which would break the pattern %v", c.Pattern)
 	case c.Pattern.lines() && c.Scope.ranksTogether():
 		return fault.Input("the scope %v cannot rank whole %s, which differ in length from matrix to matrix: "+
 			"use the scope module or erk", c.Scope, c.Pattern.unitName())
 	case c.Pattern.kind == nOfM && (c.Scope == ERK || c.Cap > 0 || len(c.Overrides) > 0):
 		return fault.Input("%v gives every matrix the sparsity %v, so the scope erk, a cap and overrides have "+
 			"nothing to decide; to keep a matrix dense, exclude it", c.Pattern, c.Pattern.sparsity())
-	case regrows && c.Pattern.kind != unstructured:
-		return fault.Input("regrowth moves single weights, which would break the pattern %v", c.Pattern)
 	case regrows && lottery:
 		return fault.Input("regrowth would change the mask that lottery-ticket rounds have found: choose one of them")
 	case regrows && c.Schedule == nil && c.Masks.Read == nil:

@@ -26,6 +26,10 @@ type run struct {
 	needsGradient bool
 }
 
+// FromStart is the Begin of a [Cubic], [Linear] or [Custom] schedule that starts with the run, where 0
+// would stand for the default.
+const FromStart = -1
+
 // usualEvery is the default number of steps between prunes, on a run that is long enough.
 const usualEvery = 50
 
@@ -39,6 +43,10 @@ func (r run) resolveFinal(final float64) (float64, error) {
 
 // resolveSpan fills in the steps of a gradual schedule.
 func (r run) resolveSpan(begin, end, every *int) error {
+	usualBegin := r.steps / 5
+	if *begin == FromStart {
+		*begin, usualBegin = 0, 0
+	}
 	if err := checkSteps(*begin, *end, *every); err != nil {
 		return err
 	}
@@ -46,7 +54,7 @@ func (r run) resolveSpan(begin, end, every *int) error {
 		if r.steps == 0 {
 			return errUnknownLength("the schedule's End")
 		}
-		*begin, *end = cmp.Or(*begin, r.steps/5), max(1, r.steps*7/10)
+		*begin, *end = cmp.Or(*begin, usualBegin), max(1, r.steps*7/10)
 	}
 	if *begin > *end {
 		return fault.Input("pruning would begin at step %d, after its end at step %d", *begin, *end)

@@ -103,11 +103,10 @@ func (s *scheduleFlags) resolve(flags *pflag.FlagSet, final float64, regrows boo
 		}
 		return prune.Geometric{Share: s.share, Final: final, Begin: s.begin, End: s.end, Every: s.every}, nil
 	}
-	if flags.Changed("prune-begin") && s.begin == 0 && s.end == 0 {
-		// A Begin of 0 stands for the default unless there is an End.
-		return nil, fault.Input("--prune-begin 0 needs a --prune-end")
-	}
 	ramp := prune.Cubic{Final: final, Begin: s.begin, End: s.end, Every: s.every}
+	if flags.Changed("prune-begin") && s.begin == 0 {
+		ramp.Begin = prune.FromStart
+	}
 	if name == "linear" {
 		return prune.Linear(ramp), nil
 	}
