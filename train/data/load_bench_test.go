@@ -3,7 +3,6 @@ package data
 import (
 	"bufio"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -57,12 +56,13 @@ func generate(b *testing.B, count int, consonants, vowels string) string {
 	file, err := os.Create(filepath.Join(b.TempDir(), "text"))
 	require.NoError(b, err)
 	writer, random := bufio.NewWriter(file), rand.New(rand.NewPCG(uint64(len(syllables)), 0))
+	ranks := rand.NewZipf(random, 1.25, 4, 2_000_000)
 	var line []byte
 	for range count {
 		line = line[:0]
 		for range 5 + random.IntN(41) {
 			line = append(line, ' ')
-			for rank := int(math.Exp(random.Float64() * math.Log(2e6))); rank > 0; rank /= 24 {
+			for rank := int(ranks.Uint64()) + 1; rank > 0; rank /= 24 {
 				line = append(line, syllables[rank%len(syllables)]...)
 			}
 		}

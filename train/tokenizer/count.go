@@ -2,7 +2,6 @@ package tokenizer
 
 import (
 	"cmp"
-	"hash/crc32"
 	"slices"
 	"strings"
 )
@@ -18,6 +17,8 @@ type counted struct {
 	text  string
 	count int64
 }
+
+func (c counted) bytes() int { return len(c.text) + entryBytes }
 
 // counter counts strings, and forgets the rarer half whenever they outgrow its budget.
 type counter struct {
@@ -43,23 +44,31 @@ func (c *counter) add(text []byte, count int64) {
 func (c *counter) insert(entry counted) {
 	c.index[entry.text] = int32(len(c.entries))
 	c.entries = append(c.entries, entry)
-	c.used += len(entry.text) + entryBytes
+	c.used += entry.bytes()
 }
 
+// forgetRare keeps half of the budget, by a histogram of the counts: sorting would take most of the
+// time of learning. Among equals, the strings seen first stay.
 func (c *counter) forgetRare() {
-	// Ties go by hash, since alphabetical order would drop one script's words before another's.
-	slices.SortFunc(c.entries, func(a, b counted) int {
-		if a.count != b.count {
-			return cmp.Compare(b.count, a.count)
-		}
-		byHash := cmp.Compare(crc32.ChecksumIEEE([]byte(a.text)), crc32.ChecksumIEEE([]byte(b.text)))
-		return cmp.Or(byHash, strings.Compare(a.text, b.text))
-	})
+	const top = 1 << 12
+	var bytesByCount [top + 1]int
+	for _, entry := range c.entries {
+		bytesByCount[min(entry.count, top)] += entry.bytes()
+	}
+	threshold, room := int64(top), c.budget/2
+	for ; threshold > 1 && bytesByCount[threshold] <= room; threshold-- {
+		room -= bytesByCount[threshold]
+	}
 	all := c.entries
 	c.entries, c.used = all[:0], 0
 	clear(c.index)
-	for i := 0; i < len(all) && c.used < c.budget/2; i++ {
-		c.insert(all[i])
+	for _, entry := range all {
+		if count := min(entry.count, top); count > threshold {
+			c.insert(entry)
+		} else if count == threshold && entry.bytes() <= room {
+			c.insert(entry)
+			room -= entry.bytes()
+		}
 	}
 }
 

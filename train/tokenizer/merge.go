@@ -6,7 +6,10 @@ import "unicode/utf8"
 const gone = -1
 
 // symbol is a token in a word's doubly linked list.
-type symbol struct{ id, previous, next int32 }
+type symbol struct {
+	id, previous, next int32
+	rule               rule // for merging with the next symbol; the zero value if there is none
+}
 
 // encodeWord applies the merges in order of rank, and from the left among equals. A queue keeps
 // this O(n log n), which matters for scripts that are written without spaces.
@@ -16,19 +19,20 @@ func (t *Tokenizer) encodeWord(word string) []int32 {
 			return []int32{id}
 		}
 	}
-	symbols := t.spell(word)
-	ruleAt := func(position int32) (rule, bool) {
-		if position < 0 || int(symbols[position].next) == len(symbols) {
-			return rule{}, false
-		}
-		left := symbols[position]
-		found, exists := t.rules[pair{left.id, symbols[left.next].id}]
-		return found, exists
-	}
+	var shortWord [32]symbol // keeps most words off the heap
+	symbols := t.spell(shortWord[:0], word)
 	pending := make(queue, 0, len(symbols))
 	offer := func(position int32) {
-		if found, exists := ruleAt(position); exists {
-			pending.push(candidate{int64(found.rank), position})
+		if position < 0 {
+			return
+		}
+		left := &symbols[position]
+		left.rule = rule{}
+		if int(left.next) < len(symbols) {
+			left.rule = t.rules[pair{left.id, symbols[left.next].id}]
+		}
+		if left.rule != (rule{}) {
+			pending.push(candidate{int64(left.rule.rank), position})
 		}
 	}
 	for position := range symbols {
@@ -37,13 +41,12 @@ func (t *Tokenizer) encodeWord(word string) []int32 {
 	count := len(symbols)
 	for len(pending) > 0 {
 		best := pending.pop()
-		found, exists := ruleAt(best.index)
-		if !exists || int64(found.rank) != best.cost {
+		left := &symbols[best.index]
+		if left.id == gone || left.rule == (rule{}) || int64(left.rule.rank) != best.cost {
 			continue // an earlier merge took one of the two symbols
 		}
-		left := &symbols[best.index]
 		right := &symbols[left.next]
-		left.id, left.next, right.id = found.merged, right.next, gone
+		left.id, left.next, right.id = left.rule.merged, right.next, gone
 		if int(left.next) < len(symbols) {
 			symbols[left.next].previous = best.index
 		}
@@ -61,11 +64,10 @@ func (t *Tokenizer) encodeWord(word string) []int32 {
 }
 
 // spell gives a symbol to each character, or to each byte of one that the vocabulary lacks.
-func (t *Tokenizer) spell(word string) []symbol {
-	symbols := make([]symbol, 0, len(word))
+func (t *Tokenizer) spell(symbols []symbol, word string) []symbol {
 	add := func(id int32) {
 		position := int32(len(symbols))
-		symbols = append(symbols, symbol{id, position - 1, position + 1})
+		symbols = append(symbols, symbol{id: id, previous: position - 1, next: position + 1})
 	}
 	for word != "" {
 		_, width := utf8.DecodeRuneInString(word)
