@@ -29,7 +29,7 @@ import (
 // cacheVersion must rise when this layout changes, and also when the same text would give other
 // ids: a change in how it is parsed, learned from or encoded.
 const (
-	cacheVersion  = 1
+	cacheVersion  = 2
 	boundBytes    = 8
 	checksumBytes = 4
 	trailerBytes  = 8 + checksumBytes

@@ -73,6 +73,7 @@ func TestVariantsHaveOneFingerprint(t *testing.T) {
 	}
 	assert.Equal(t, want, mustLoad(t, Options{}, english, norm.NFD.String(german)).Fingerprint())
 	assert.Equal(t, want, mustLoad(t, Options{}, english+"lonely lonely\n", german+" \n").Fingerprint())
+	assert.Equal(t, want, mustLoad(t, Options{}, english, german+"\n \n").Fingerprint())
 	assert.NotEqual(t, want, mustLoad(t, Options{}, german, english).Fingerprint())
 
 	// The ids are the same here, but they mean other words.

@@ -36,13 +36,27 @@ func readPairs(inputs []*input, options Options, yield func(textPair) bool) erro
 		return readRecords(readers[0], options, yield)
 	}
 	source, target := readers[0], readers[1]
-	for source.Scan() && target.Scan() {
-		if !yield(textPair{source.Text(), target.Text(), source.Number()}) {
+	for {
+		pair, sides := textPair{}, 0
+		if source.Scan() {
+			pair.source, pair.line, sides = source.Text(), source.Number(), sides+1
+		}
+		if target.Scan() {
+			pair.target, pair.line, sides = target.Text(), target.Number(), sides+1
+		}
+		if err := cmp.Or(source.Err(), target.Err()); err != nil || sides == 0 {
+			return err
+		}
+		// Blank lines at the end of one file put nothing out of step.
+		if sides == 1 && !isBlank(pair.source+pair.target) {
+			break
+		}
+		if !yield(pair) {
 			return nil
 		}
 	}
 	sources, targets := countLines(source), countLines(target)
-	if err := cmp.Or(source.Err(), target.Err()); err != nil || sources == targets {
+	if err := cmp.Or(source.Err(), target.Err()); err != nil {
 		return err
 	}
 	return fault.Input("%s has %d %s but %s has %d: line N of one must translate line N of the other, and blank lines count",
@@ -113,7 +127,7 @@ type fields struct{ source, target string }
 func usualFields(names []string) (fields, bool) {
 	find := func(usual ...string) string {
 		for _, name := range names {
-			if slices.Contains(usual, strings.ToLower(name)) {
+			if slices.ContainsFunc(usual, func(word string) bool { return strings.EqualFold(word, name) }) {
 				return name
 			}
 		}

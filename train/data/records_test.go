@@ -18,6 +18,8 @@ var recordCases = []struct{ text, source, target, want string }{
 	{"de\ten\nb\ta\n", "en", "de", "a|b"},
 	{"a\tb\tcredit\n", "2", "1", "b|a"},
 	{"src\ttgt\na\tb\n", "2", "1", "b|a"},
+	{"src\ttgt\na\tb\nsrc\ttgt\nc\td\n", "", "", "a|b|c|d"},
+	{"\"src\"\t\"tgt\"\n\"a\"\t\"\"\"b\"\"\"\n", "", "", `a|"b"`},
 	{"{a}\t[b]\n", "", "", "{a}|[b]"},
 	{"\"open\tb\n\"c\"\t\"d\" or \"e\"\n", "", "", `"open|b|"c"|"d" or "e"`},
 	{"\"say \"\"a\"\"\"\tb\n", "", "", `say "a"|b`},
@@ -26,6 +28,7 @@ var recordCases = []struct{ text, source, target, want string }{
 	{`{"id": "7", "translation": {"de": "b", "en": "a"}}`, "en", "de", "a|b"},
 	{`{"text": "a", "translation": "b"}`, "text", "translation", "a|b"},
 
+	{"Title\t\nsource\ttarget\na\tb\n", "", "", "line 2: a header below the first row"},
 	{"a,b\n", "", "", "line 1: no tab"},
 	{"a\tb\nc\n", "", "", "line 2: 1 tab-separated column, but the first row has 2"},
 	{"a\tb\nc\td\te\n", "", "", "line 2: 3 tab-separated columns"},
@@ -59,22 +62,19 @@ func TestFormatsHaveOneFingerprint(t *testing.T) {
 	}
 }
 
-// FuzzRecords holds that every line but a header is a pair, unless an input error stops the reading.
+// FuzzRecords holds that pairs come in line order, and that only an input error stops them.
 func FuzzRecords(f *testing.F) {
 	for _, test := range recordCases {
 		f.Add(test.text, test.source, test.target)
 	}
 	f.Fuzz(func(t *testing.T, text, source, target string) {
-		reader, pairs := lines.NewReader(strings.NewReader(text), "fuzz"), 0
-		err := readRecords(reader, Options{SourceField: source, TargetField: target}, func(textPair) bool {
-			pairs++
+		reader, last := lines.NewReader(strings.NewReader(text), "fuzz"), 0
+		err := readRecords(reader, Options{SourceField: source, TargetField: target}, func(pair textPair) bool {
+			require.Greater(t, pair.line, last)
+			last = pair.line
 			return true
 		})
-		if err != nil {
-			require.True(t, fault.IsInput(err), "%v", err)
-		} else {
-			require.Contains(t, []int{0, 1}, reader.Number()-pairs)
-		}
+		require.True(t, err == nil || fault.IsInput(err), "%v", err)
 		require.NoError(t, reader.Close())
 	})
 }
