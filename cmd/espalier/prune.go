@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/espalier/espalier/cmd/espalier/internal/config"
-	"github.com/espalier/espalier/cmd/espalier/internal/option"
 	"github.com/espalier/espalier/cmd/espalier/internal/prunefile"
 	"github.com/espalier/espalier/cmd/espalier/internal/show"
 	"github.com/espalier/espalier/internal/fault"
@@ -27,9 +26,10 @@ func newPruneCommand() *cobra.Command {
 	}
 	var method methodFlags
 	var where deviceFlags
-	flags, seed := cmd.Flags(), 1
+	var seed uint64
+	flags := cmd.Flags()
 	method.register(flags)
-	flags.Var(option.Count(&seed, 0), "seed", "sets the random criterion's choice")
+	registerSeed(flags, &seed)
 	configPath := flags.String(config.Flag, "", "a TOML `FILE` that sets any of these flags")
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	where.register(all)
@@ -64,7 +64,7 @@ func newPruneCommand() *cobra.Command {
 	return cmd
 }
 
-func resolveOneShot(flags *pflag.FlagSet, method *methodFlags, seed *int, configPath string) (c prune.Config, err error) {
+func resolveOneShot(flags *pflag.FlagSet, method *methodFlags, seed *uint64, configPath string) (c prune.Config, err error) {
 	file, err := config.Load(configPath)
 	if err != nil {
 		return c, err
@@ -72,7 +72,7 @@ func resolveOneShot(flags *pflag.FlagSet, method *methodFlags, seed *int, config
 	if err := file.Apply(flags); err != nil {
 		return c, err
 	}
-	if c, err = method.resolve(flags, uint64(*seed)); err != nil {
+	if c, err = method.resolve(flags, *seed); err != nil {
 		return c, err
 	}
 	switch {

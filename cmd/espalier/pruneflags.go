@@ -5,15 +5,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/espalier/espalier/cmd/espalier/internal/config"
 	"github.com/espalier/espalier/cmd/espalier/internal/option"
 	"github.com/espalier/espalier/cmd/espalier/internal/prunefile"
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/prune"
 )
-
-// pruneTables is empty: in a config file, pruning is set by the names of its flags.
-var pruneTables []string
 
 // methodFlags say what to prune and how. Every command that prunes has them.
 type methodFlags struct {
@@ -104,7 +100,7 @@ func (p *pruneFlags) register(flags *pflag.FlagSet) {
 }
 
 // resolve returns the config, whose defaults wait for the length of the run.
-func (p *pruneFlags) resolve(flags *pflag.FlagSet, _ config.File, seed uint64) (prune.Config, error) {
+func (p *pruneFlags) resolve(flags *pflag.FlagSet, seed uint64) (prune.Config, error) {
 	if flags.Changed("sparsity") && p.method.sparsity == 0 && p.method.masks == "" {
 		// The dense run of a comparison differs from the others in this flag alone.
 		return prune.Config{}, nil

@@ -85,7 +85,7 @@ func (t *trainFlags) resolve(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if err := file.Apply(flags, append(pruneTables, modelTable)...); err != nil {
+	if err := file.Apply(flags, modelTable); err != nil {
 		return err
 	}
 	switch {
@@ -102,7 +102,7 @@ func (t *trainFlags) resolve(cmd *cobra.Command) error {
 	if err := t.resolveModel(cmd, file); err != nil {
 		return err
 	}
-	if t.run.Prune, err = t.pruning.resolve(flags, file, t.run.Seed); err != nil {
+	if t.run.Prune, err = t.pruning.resolve(flags, t.run.Seed); err != nil {
 		return err
 	}
 	return t.resolveRun(cmd)
