@@ -25,6 +25,7 @@ import (
 type memoryRun struct {
 	Program string `json:"program"`
 	Scope   string `json:"scope"`
+	Device  string `json:"device"`
 	pruneFigures
 	GrowthBytes int64 `json:"growth_bytes"` // from round 2 to the last
 	Stopped     bool  `json:"stopped"`      // early, for passing --peer-limit
@@ -82,6 +83,9 @@ func (b *memoryBench) run(cmd *cobra.Command, asJSON bool) error {
 				return err
 			case err != nil:
 				failures = append(failures, err)
+				continue
+			case run.Device != info.Kind:
+				failures = append(failures, fmt.Errorf("%s ran on %s and not on %s, so it is left out", c.name, run.Device, info.Kind))
 				continue
 			case b.check && i == 0 && !run.flat(info):
 				failures = append(failures, fmt.Errorf("in the scope %s, memory grew by %s", scope, units.Bytes(run.GrowthBytes)))
@@ -171,7 +175,7 @@ func (b *memoryBench) measure(cmd *cobra.Command, c contender, scope string) (me
 	run := memoryRun{Program: c.name, Scope: scope}
 	if err == nil {
 		output = bytes.TrimSpace(output)
-		err = json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &run.pruneFigures)
+		err = json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &run)
 	}
 	if err == nil && len(run.Held) == 0 {
 		err = errors.New("it reported no rounds")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -99,6 +100,8 @@ func (b *pruneBench) run(dev kernels.Device, scope prune.Scope) (r pruneResult, 
 	}
 	r.benchHeader = newBenchHeader(dev.Info())
 	r.MaskBytes, r.ScratchBytes = pruningBytes(plan)
+	// Garbage from the set-up, were it freed during the rounds, would hide growth.
+	debug.FreeOSMemory()
 	before, err := dev.Memory()
 	if err != nil {
 		return r, err

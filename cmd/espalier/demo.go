@@ -35,7 +35,7 @@ type demo struct {
 }
 
 func newDemoCommand() *cobra.Command {
-	d := demo{steps: 1500, tests: 500}
+	d := demo{steps: 1000, tests: 500}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Train a small translator to 90% sparsity on generated text, offline, in about a minute",
@@ -100,7 +100,7 @@ func loadPairs(dir string, pairs []grammar.Pair) (*data.Corpus, error) {
 type demoOutcome struct {
 	sparsity      prune.Report
 	prunes        int
-	before, after kernels.Memory // the first prune, and the last step
+	before, after kernels.Memory // before the first prune, and after the last step
 }
 
 func (d *demo) train(cmd *cobra.Command, dev kernels.Device, corpus *data.Corpus) (outcome demoOutcome, err error) {

@@ -1,10 +1,10 @@
 package main
 
 import (
+	"github.com/spf13/pflag"
+
 	"github.com/espalier/espalier/cmd/espalier/internal/option"
 	"github.com/espalier/espalier/nn/transformer"
-
-	"github.com/spf13/pflag"
 )
 
 // A recipe is how a preset trains, where no flag says otherwise.

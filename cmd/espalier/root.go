@@ -41,8 +41,6 @@ func newGroup(name, summary string, members ...*cobra.Command) *cobra.Command {
 	var names []string
 	group := &cobra.Command{
 		Use: name, Short: summary, Args: cobra.ArbitraryArgs,
-		// A misspelt command is the fault to name, not the flags that follow it.
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fault.Input("there is no command %q%s", args[0], nearest.Hint(args[0], names))
@@ -50,6 +48,8 @@ func newGroup(name, summary string, members ...*cobra.Command) *cobra.Command {
 			return fault.Input("name a command: %s; `%s --help` describes them", strings.Join(names, ", "), cmd.CommandPath())
 		},
 	}
+	// A misspelt command is the fault to name, not the flags that follow it.
+	group.Flags().SetInterspersed(false)
 	for _, member := range members {
 		member.Flags().SortFlags = false
 		names = append(names, member.Name())

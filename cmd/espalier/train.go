@@ -156,6 +156,9 @@ func describeRun(shape transformer.Config, c train.Config) string {
 }
 
 func describePruning(settings map[string]string) string {
+	if len(settings) == 0 {
+		return "none"
+	}
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		parts = append(parts, name+" "+settings[name])

@@ -1,13 +1,14 @@
 // Package census counts the pruned weights in a safetensors file, a piece at a time.
 //
 // In a file with masks, as espalier saves them, the masks say what is pruned. In any other file,
-// the zeros of the floating-point tensors of two or more dimensions do.
+// the zeros do, in the tensors that `espalier prune` would choose.
 package census
 
 import (
 	"slices"
 	"strings"
 
+	"github.com/espalier/espalier/cmd/espalier/internal/prunefile"
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/nn/safetensors"
 )
@@ -47,7 +48,7 @@ func Take(file *safetensors.File) (File, error) {
 		mask, masked := maskOf(file, info)
 		count := Tensor{
 			Name: info.Name, DType: info.DType, Shape: append([]int{}, info.Shape...), Elements: info.Elements(),
-			Bytes: info.Size + mask.Size, Prunable: masked || !total.Masked && isWeights(info),
+			Bytes: info.Size + mask.Size, Prunable: masked || !total.Masked && prunefile.Prunes(info),
 		}
 		if count.Prunable {
 			if err := eachPruned(file, info, func(int64) { count.Pruned++ }); err != nil {
@@ -64,8 +65,6 @@ func Take(file *safetensors.File) (File, error) {
 }
 
 func share(part, whole int64) float64 { return float64(part) / float64(max(1, whole)) }
-
-func isWeights(info safetensors.Info) bool { return len(info.Shape) >= 2 && floatBytes[info.DType] > 0 }
 
 // maskOf finds the mask of a matrix. A tensor that only has a mask's name is not one.
 func maskOf(file *safetensors.File, matrix safetensors.Info) (safetensors.Info, bool) {

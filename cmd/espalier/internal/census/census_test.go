@@ -38,6 +38,7 @@ func TestZerosCountWithoutMasks(t *testing.T) {
 	file := open(t,
 		safetensors.Float32Tensor("weight", []int{2, 2}, []float32{0, negativeZero, math.SmallestNonzeroFloat32, -2}),
 		safetensors.Float32Tensor("bias", []int{2}, []float32{0, 0}),
+		safetensors.Float32Tensor("attn.bias", []int{1, 2}, []float32{0, 0}),
 		safetensors.Float32Tensor("empty", []int{0, 3}, nil),
 		raw("half", safetensors.BF16, []int{1, 2, 2}, 0, 0x80, 1, 0, 0, 1, 0x80, 0x3F),
 		raw("mask/weight", safetensors.U8, []int{1, 2}, 0, 0), // the wrong shape for a mask
@@ -46,7 +47,7 @@ func TestZerosCountWithoutMasks(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, count.Masked)
 	assert.Equal(t, []int64{3, 8}, []int64{count.Pruned, count.Weights})
-	assert.Len(t, count.Tensors, 5)
+	assert.Len(t, count.Tensors, 6)
 
 	_, err = Draw(file, "wieght", 8)
 	assert.ErrorContains(t, err, "did you mean weight?")

@@ -21,10 +21,10 @@ type Picture struct {
 // Draw makes a picture of the named tensor, at most the given number of cells each way.
 func Draw(file *safetensors.File, name string, cells int64) (Picture, error) {
 	info, _ := file.Lookup(name)
-	if !isWeights(info) || info.Elements() == 0 {
+	if !drawable(info) {
 		var names []string
 		for _, other := range file.Tensors() {
-			if isWeights(other) && other.Elements() > 0 {
+			if drawable(other) {
 				names = append(names, other.Name)
 			}
 		}
@@ -45,6 +45,10 @@ func Draw(file *safetensors.File, name string, cells int64) (Picture, error) {
 		}
 	}
 	return p, err
+}
+
+func drawable(info safetensors.Info) bool {
+	return len(info.Shape) >= 2 && floatBytes[info.DType] > 0 && info.Elements() > 0
 }
 
 func divideUp(a, b int64) int64 { return (a + b - 1) / b }

@@ -42,7 +42,7 @@ func Load(path string) (File, error) {
 	if err := toml.Unmarshal(text, &file.values); err != nil {
 		if syntax := new(toml.DecodeError); errors.As(err, &syntax) {
 			line, _ := syntax.Position()
-			return File{}, fault.Input("%s:%d: %w", path, line, err)
+			return File{}, fault.Input("%s, line %d: %w", path, line, err)
 		}
 		return File{}, fault.Input("%s: %w", path, err)
 	}
@@ -119,7 +119,7 @@ func (f File) eachKey(prefix string, values map[string]any, known []string, use 
 	plain := strings.NewReplacer("_", "-").Replace
 	seen := map[int]string{}
 	for _, key := range keys {
-		where := fmt.Sprintf("%s:%d", f.path, f.lines[prefix+key])
+		where := fmt.Sprintf("%s, line %d", f.path, f.lines[prefix+key])
 		index := slices.IndexFunc(known, func(name string) bool { return plain(name) == plain(key) })
 		if index < 0 {
 			return fault.Input("%s: there is no setting %q%s", where, prefix+key, nearest.Hint(key, known))

@@ -53,17 +53,17 @@ func TestFlagsWin(t *testing.T) {
 
 func TestErrorsNameTheLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"# a run\n\nstpes = 5":               `run.toml:3: there is no setting "stpes"; did you mean steps?`,
-		"steps = 5\n[model]\nwidht = 4":      `run.toml:3: there is no setting "model.widht"; did you mean width?`,
-		"\nmodel = {widht = 4}":              `run.toml:2: there is no setting "model.widht"`,
-		"\nmodel.widht = 4":                  `run.toml:2: there is no setting "model.widht"`,
-		"steps = 5\n[modle]\nwidth = 4":      `run.toml:2: there is no setting "modle"; did you mean model?`,
-		"\nsteps = -1":                       "run.toml:2: steps cannot be -1: it must be a whole number from 1",
-		"steps = [1, 2]":                     "run.toml:1: steps cannot be [1 2]: it must be one value",
-		"model = 'tiny'":                     "run.toml:1: model cannot be tiny: it must be a table",
-		"[model]\nwidth = 'wide'":            "run.toml:2: model.width cannot be wide",
-		"batch-tokens = 1\nbatch_tokens = 2": "run.toml:2: batch_tokens is already set, as batch-tokens",
-		"steps = 5\nsteps 6":                 "run.toml:2: ",
+		"# a run\n\nstpes = 5":               `run.toml, line 3: there is no setting "stpes"; did you mean steps?`,
+		"steps = 5\n[model]\nwidht = 4":      `run.toml, line 3: there is no setting "model.widht"; did you mean width?`,
+		"\nmodel = {widht = 4}":              `run.toml, line 2: there is no setting "model.widht"`,
+		"\nmodel.widht = 4":                  `run.toml, line 2: there is no setting "model.widht"`,
+		"steps = 5\n[modle]\nwidth = 4":      `run.toml, line 2: there is no setting "modle"; did you mean model?`,
+		"\nsteps = -1":                       "run.toml, line 2: steps cannot be -1: it must be a whole number from 1",
+		"steps = [1, 2]":                     "run.toml, line 1: steps cannot be [1 2]: it must be one value",
+		"model = 'tiny'":                     "run.toml, line 1: model cannot be tiny: it must be a table",
+		"[model]\nwidth = 'wide'":            "run.toml, line 2: model.width cannot be wide",
+		"batch-tokens = 1\nbatch_tokens = 2": "run.toml, line 2: batch_tokens is already set, as batch-tokens",
+		"steps = 5\nsteps 6":                 "run.toml, line 2: ",
 	} {
 		_, err := read(t, text)
 		assert.ErrorContains(t, err, want, text)

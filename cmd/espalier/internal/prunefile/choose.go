@@ -41,6 +41,9 @@ func declare(file *safetensors.File, include []string) (set *nn.Parameters, left
 	return set, leftOut
 }
 
+// Prunes reports whether a tensor is pruned where no name is included or excluded.
+func Prunes(info safetensors.Info) bool { return len(info.Shape) >= 2 && objection(info, nil) == "" }
+
 func objection(info safetensors.Info, include []string) string {
 	switch {
 	case !slices.Contains(prunableTypes, info.DType):
