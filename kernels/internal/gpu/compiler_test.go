@@ -27,7 +27,7 @@ func suiteLaunches(t *testing.T, version int) []launch {
 	var launches []launch
 	for _, precision := range slices.Compact([]kernels.Precision{chipOf(t, version, kernels.AutoPrecision).Info().Precision, kernels.FP32}) {
 		c := chipOf(t, version, precision)
-		ops := slices.DeleteFunc(kerneltest.Ops(c), func(op kernels.Op) bool { return planners[op.Name()] == nil })
+		ops := kerneltest.Ops(c)
 		for _, v := range c.usableVariants() {
 			c.forced = &schedule{v, 2}
 			for _, op := range ops {
@@ -46,7 +46,6 @@ func TestTheSuiteReachesEveryOpAndSource(t *testing.T) {
 	reached := map[string]bool{}
 	for _, op := range kerneltest.Ops(chipOf(t, 90, kernels.BF16)) {
 		reached[op.Name()] = true
-		require.True(t, planners[op.Name()] != nil, "%s has no planner", op.Name())
 	}
 	for _, l := range suiteLaunches(t, 90) {
 		reached[l.source] = true
