@@ -23,7 +23,7 @@ func (g *Graph) Backward(loss *Loss) {
 	for _, record := range slices.Backward(g.backward) {
 		record()
 	}
-	g.backward, g.layer = nil, ""
+	g.backward, g.layer, g.learns = nil, "", true
 }
 
 // finish ends the recording of a graph whose loss is only to be measured.

@@ -41,8 +41,7 @@ func Example() {
 	defer func() { check(session.Close()) }()
 
 	for range 30 {
-		check(learn.Run(batch))
-		must(session.Update(0.05))
+		must(learn.Step(batch, 0.05))
 	}
 	check(predict.Run(batch))
 	fmt.Println(must(answers.Read()).Data())

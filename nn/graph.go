@@ -40,8 +40,10 @@ type Graph struct {
 
 	scratch, size int64 // bytes of the arena, once planned
 	changes       bool  // whether it writes weights or masks
+	learns        bool  // whether it computes gradients
 	program       kernels.Program
-	parts         int // how many micro-batches its last batch made
+	withUpdate    kernels.Program // program and then the session's update, for a graph that learns
+	parts         int             // how many micro-batches its last batch made
 }
 
 // A step is a recorded op, and where it came from.
@@ -117,63 +119,4 @@ func caller() (file string, line int) {
 			return frame.File, frame.Line
 		}
 	}
-}
-
-// cloneOp copies an op, so that its tensors can be moved while the original's stay.
-func cloneOp(op kernels.Op) kernels.Op {
-	clone := reflect.New(reflect.TypeOf(op).Elem())
-	clone.Elem().Set(reflect.ValueOf(op).Elem())
-	cloneLists(clone.Elem())
-	return clone.Interface().(kernels.Op)
-}
-
-func cloneLists(v reflect.Value) {
-	switch {
-	case v.Kind() == reflect.Struct:
-		for i := range v.NumField() {
-			cloneLists(v.Field(i))
-		}
-	case v.Kind() == reflect.Slice && v.CanSet():
-		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
-	}
-}
-
-// bind returns a copy of op on the device's own buffers.
-func (s *Session) bind(op kernels.Op) kernels.Op {
-	op = cloneOp(op)
-	for _, operand := range kernels.Operands(op) {
-		at := slotOf(*operand.Tensor)
-		*operand.Tensor = operand.Tensor.At(at.region.buffer, at.offset+operand.Tensor.Offset)
-	}
-	return op
-}
-
-func (g *Graph) compile() error {
-	s := g.session
-	if len(g.steps) == 0 {
-		return nil
-	}
-	ops := make([]kernels.Op, len(g.steps))
-	for i, step := range g.steps {
-		ops[i] = s.bind(step.op)
-	}
-	scratch := s.arena.bytes(0, g.scratch)
-	compile := s.device.Compile
-	if s.options.Debug {
-		compile = g.compileDebug
-	}
-	program, err := compile(ops, scratch)
-	if err == nil {
-		g.program = program
-	}
-	return err
-}
-
-// launch runs the program once.
-func (g *Graph) launch() error {
-	if g.program == nil {
-		return fmt.Errorf("%s computes nothing: it has no loss, output or op with a lasting effect", g.name)
-	}
-	g.session.lastRun = g
-	return g.program.Run()
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 
-	"github.com/espalier/espalier/internal/element"
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/kernels"
 )
@@ -91,72 +90,4 @@ func (o Options) check() error {
 		return nil
 	}
 	return cmp.Or(o.Optimizer.check(), below("the clipping norm", o.Clip, math.Inf(1)))
-}
-
-// updater is a session's program for one update, and its counters.
-type updater struct {
-	graph    *Graph
-	settings kernels.Tensor // the rate; from column 4, AdamW's corrections
-	norm     kernels.Tensor
-	count    int64 // updates so far, on which dropout is keyed
-	age      int64 // updates since the moments were zero
-}
-
-func (s *Session) recordUpdate() {
-	if s.options.Optimizer == nil {
-		return
-	}
-	u := &s.updater
-	u.graph = s.Graph(GraphOptions{Name: "update"})
-	u.settings, u.norm = s.figures(kernels.Float32, 8), s.figures(kernels.Float32, 1)
-	var parameters []kernels.Parameter
-	for _, st := range s.parameters.stacks {
-		parameters = append(parameters, *s.stacks[st])
-	}
-	u.graph.Record(&kernels.GradNorm{Parameters: parameters, Norm: u.norm})
-	update := kernels.Update{
-		Parameters: parameters, Norm: u.norm, Rate: u.settings.ColRange(0, 1), Clip: float32(s.options.Clip),
-	}
-	u.graph.Record(s.options.Optimizer.op(update, u.settings.ColRange(4, 2)))
-}
-
-// Update applies the gradients that have accumulated, at the given learning rate, and zeroes them. It
-// returns their norm before clipping. If that is not finite, the weights and moments stay as they were.
-func (s *Session) Update(rate float64) (Later[float64], error) {
-	norm, err := s.update(rate)
-	if err != nil {
-		return failed[float64](err), err
-	}
-	return norm, nil
-}
-
-func (s *Session) update(rate float64) (none Later[float64], err error) {
-	if s.options.Optimizer == nil {
-		return none, errNoOptimizer
-	}
-	if err := cmp.Or(below("the learning rate", rate, math.Inf(1)), s.settle()); err != nil {
-		return none, err
-	}
-	u := &s.updater
-	u.count++
-	u.age++
-	settings := [8]float32{0: float32(rate)}
-	settings[4], settings[5] = s.options.Optimizer.corrections(u.age)
-	if err := u.settings.Buffer.Write(0, element.Bytes(settings[:])); err != nil {
-		return none, err
-	}
-	if err := u.graph.launch(); err != nil {
-		return none, err
-	}
-	norm := make([]float32, 1)
-	return Later[float64]{u.norm.Buffer.ReadLater(0, element.Bytes(norm)), func() float64 { return float64(norm[0]) }}, nil
-}
-
-// ResetOptimizer forgets the optimizer's moments, as a rewind to earlier weights needs.
-func (s *Session) ResetOptimizer() error {
-	if err := s.running(); err != nil {
-		return err
-	}
-	s.updater.age = 0
-	return s.clear(s.moments)
 }

@@ -16,6 +16,26 @@ func (g *Graph) Run(batch []Example) error { return g.Accumulate(batch, 1) }
 // Accumulate is Run for one of several batches that make an update: its gradient is multiplied by
 // share. For a mean over all their tokens, share is this batch's part of them.
 func (g *Graph) Accumulate(batch []Example, share float64) error {
+	return g.run(batch, share, g.launch)
+}
+
+// Step is Run and then [Session.Update]. Where the batch needs no splitting, that is one launch.
+func (g *Graph) Step(batch []Example, rate float64) (Later[float64], error) {
+	s := g.session
+	if err := s.checkUpdate(rate); err != nil {
+		return s.updateNorm(err)
+	}
+	if g.withUpdate != nil && len(batch) > 0 {
+		return s.updateNorm(g.run(batch, 1, func() error { return s.launchUpdate(g.withUpdate, rate) }))
+	}
+	if err := g.Run(batch); err != nil {
+		return s.updateNorm(err)
+	}
+	return s.Update(rate)
+}
+
+// run feeds the batch a part at a time. The last part is started by launchLast.
+func (g *Graph) run(batch []Example, share float64, launchLast func() error) error {
 	s, in := g.session, &g.inputs
 	if err := s.running(); err != nil {
 		return err
@@ -49,10 +69,13 @@ func (g *Graph) Accumulate(batch []Example, share float64) error {
 		if err := in.slot.Write(0, in.staging); err != nil {
 			return err
 		}
-		if err := g.launch(); err != nil {
+		launch := g.launch
+		if batch = batch[count:]; len(batch) == 0 {
+			launch = launchLast
+		}
+		if err := launch(); err != nil {
 			return fmt.Errorf("running %s: %w", g.name, err)
 		}
-		batch = batch[count:]
 	}
 	return nil
 }

@@ -40,10 +40,11 @@ type Session struct {
 	graphs    []*Graph
 	plan      *Plan // set once recording has ended
 
-	updater updater
-	upkeep  upkeep
-	device  kernels.Device // set while running
-	lastRun *Graph         // whose values the arena holds
+	updater  updater
+	upkeep   upkeep
+	device   kernels.Device // set while running
+	programs []kernels.Program
+	lastRun  *Graph // whose values the arena holds
 }
 
 // A constant is a table that is computed on the host and never changes.
@@ -170,7 +171,7 @@ func (s *Session) Start() error {
 	if !ok {
 		return errors.New("the session was made for planning only: give NewSession an open device")
 	}
-	if s.device != nil || s.arena.buffer != nil {
+	if s.device != nil {
 		return errors.New("the session has started already")
 	}
 	plan, err := s.Plan()
@@ -260,11 +261,8 @@ func (s *Session) Close() error {
 		return nil
 	}
 	errs := []error{s.device.Wait()}
-	for _, g := range s.graphs {
-		if g.program != nil {
-			errs = append(errs, g.program.Close())
-			g.program = nil
-		}
+	for _, program := range s.programs {
+		errs = append(errs, program.Close())
 	}
 	for _, r := range s.regions {
 		if r.buffer != nil {
@@ -272,6 +270,6 @@ func (s *Session) Close() error {
 			r.buffer = nil
 		}
 	}
-	s.device, s.lastRun = nil, nil
+	s.device, s.programs, s.lastRun = nil, nil, nil
 	return errors.Join(errs...)
 }

@@ -170,3 +170,18 @@ func TestTensorsGoInWhateverTheirLayout(t *testing.T) {
 	assert.ErrorContains(t, s.SetWeights(layer.Weight, matrix(3, 2, make([]float64, 6))), "holds float64, but must hold float32")
 	assert.ErrorContains(t, s.SetWeights(layer.Weight, matrix(2, 3, make([]float32, 6))), "shape [2 3], but must have [3 2]")
 }
+
+func TestStepIsRunAndUpdate(t *testing.T) {
+	testbed.OnEach(t, kernels.AutoPrecision, func(t *testing.T, dev kernels.Device) {
+		apart, together := startRun(t, dev, nn.Options{Optimizer: nn.AdamW{}}), startRun(t, dev, nn.Options{Optimizer: nn.AdamW{}})
+		for _, batch := range [][]nn.Example{tagged(6, 3), tagged(7, 7, 7, 2), nil} {
+			apart.batch = batch
+			later, err := together.graph.Step(batch, 0.01)
+			require.NoError(t, err)
+			norm, err := later.Wait()
+			require.NoError(t, err)
+			assert.Equal(t, apart.train(t, 1), norm)
+			assert.Equal(t, testbed.Collect(t, apart.Session, apart.Weights), testbed.Collect(t, together.Session, together.Weights))
+		}
+	})
+}

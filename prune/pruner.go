@@ -138,7 +138,7 @@ func (p *Pruner) BeforeUpdate(step int) (*Event, error) {
 	if share := p.regrowthAt(step); share > 0 {
 		return p.regrow(step, share)
 	}
-	if p.config.Criterion != Saliency || !p.timetable.due(step) {
+	if !p.ActsBeforeUpdate(step) {
 		return nil, nil
 	}
 	flaw, err := p.gradient.flaw(false)
@@ -155,6 +155,12 @@ func (p *Pruner) BeforeUpdate(step int) (*Event, error) {
 	}
 	event.Note = note
 	return event, nil
+}
+
+// ActsBeforeUpdate reports whether [Pruner.BeforeUpdate] has anything to do at a step. If not, a loop may
+// make the whole step with [nn.Graph.Step].
+func (p *Pruner) ActsBeforeUpdate(step int) bool {
+	return p.regrowthAt(step) > 0 || p.config.Criterion == Saliency && p.timetable.due(step)
 }
 
 // AfterUpdate does what is due once a step's update is made, or skipped: a prune, a snapshot or a

@@ -145,7 +145,11 @@ func TestADirectoryHasOneWriter(t *testing.T) {
 }
 
 func TestAFullDiskKeepsTheOldCheckpoint(t *testing.T) {
-	dev, whole, j := openCPU(t), newJob(t.TempDir()), newJob(t.TempDir())
+	testbed.OnEach(t, kernels.AutoPrecision, fillTheDisk)
+}
+
+func fillTheDisk(t *testing.T, dev kernels.Device) {
+	whole, j := newJob(t.TempDir()), newJob(t.TempDir())
 	whole.run(t, dev, 0)
 	j.Keep = 1
 	j.run(t, dev, 5)

@@ -28,7 +28,7 @@ func (t *Trainer) Run(ctx context.Context) error {
 		return t.saveModel()
 	}
 	t.watch.lap = time.Now()
-	if err := t.train(ctx); err != nil {
+	if err := errors.Join(t.train(ctx), t.awaitSave()); err != nil {
 		t.broken = fmt.Errorf("step %d: %w; %s", t.state.Step, err, t.lastCheckpoint())
 		return t.broken
 	}
@@ -109,17 +109,28 @@ func (t *Trainer) start() (*update, error) {
 	if t.pruner.NeedsWholeGradients(step) {
 		pass = t.regrow
 	}
-	if err := pass.graph.Run(batch); err != nil {
+	if u.norm, err = t.learnFrom(batch, pass.graph, u); err != nil {
 		return nil, err
 	}
 	u.loss = pass.loss.Take()
+	if err := t.prune(u, t.pruner.AfterUpdate); err != nil {
+		return nil, err
+	}
+	return u, nil
+}
+
+// learnFrom makes one update, in a single launch unless the pruner needs to see the gradient.
+func (t *Trainer) learnFrom(batch []nn.Example, graph *nn.Graph, u *update) (norm nn.Later[float64], err error) {
+	if !t.pruner.ActsBeforeUpdate(u.Step) {
+		return graph.Step(batch, u.Rate)
+	}
+	if err := graph.Run(batch); err != nil {
+		return norm, err
+	}
 	if err := t.prune(u, t.pruner.BeforeUpdate); err != nil {
-		return nil, err
+		return norm, err
 	}
-	if u.norm, err = t.session.Update(u.Rate); err != nil {
-		return nil, err
-	}
-	return u, t.prune(u, t.pruner.AfterUpdate)
+	return t.session.Update(u.Rate)
 }
 
 // prune lets the pruner act at one moment of an update.
@@ -154,7 +165,7 @@ func (t *Trainer) finish(u *update) (err error) {
 	if u == nil {
 		return nil
 	}
-	if err := t.count(u); err != nil {
+	if err := errors.Join(t.count(u), t.pollSave()); err != nil {
 		return err
 	}
 	t.notePrunes(u.prunes)

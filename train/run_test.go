@@ -10,8 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorgonia.org/tensor"
 
+	"github.com/espalier/espalier/cuda/sim"
 	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/testbed"
+	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/nn/transformer"
 	"github.com/espalier/espalier/prune"
 	"github.com/espalier/espalier/train"
 )
@@ -137,4 +141,22 @@ func TestEarlyStoppingWaitsForTheTargetSparsity(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{checkpointOf(j.Dir, 40), checkpointOf(j.Dir, 46)}, kept, "the best and the last")
 	assert.Contains(t, j.run(t, openCPU(t), 0), "finished already")
+}
+
+func TestABaseStepIsOneGraphLaunchAndNoBlockingCopy(t *testing.T) {
+	sim.Dry(t)
+	j := newJob("")
+	j.model, j.source, j.Valid = transformer.Base(32768), pairs{"training", 50}, nil
+	j.Steps, j.BatchTokens, j.LogEvery, j.SaveEvery, j.Prune.Schedule = 8, 8192, 100, 100, prune.OneShot{Final: 0.9}
+	var counters []sim.Counters
+	j.OnStep = func(train.Progress) { counters = append(counters, sim.ReadCounters(t)) }
+	j.run(t, testbed.Open(t, "cuda:0", kernels.BF16), 0)
+
+	const steps = 4
+	before, after := counters[1], counters[1+steps]
+	assert.EqualValues(t, steps, after.GraphLaunches-before.GraphLaunches)
+	assert.Equal(t, before.Launches, after.Launches)
+	assert.Equal(t, before.BlockingCopies, after.BlockingCopies)
+	assert.Equal(t, before.Allocations, after.Allocations)
+	t.Logf("a step has %d kernels, and copies %d bytes", (after.Kernels-before.Kernels)/steps, (after.CopiedBytes-before.CopiedBytes)/steps)
 }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -10,26 +11,82 @@ import (
 	"github.com/espalier/espalier/train/internal/rundir"
 )
 
+// A background is a checkpoint on its way to the disk.
+type background struct {
+	step     int
+	done     chan error // nil when there is none
+	snapshot bytes.Buffer
+}
+
 // save writes a checkpoint of the step just made. Older ones go only once it is on the disk.
+//
+// A GPU's state is copied to the host, and training goes on while that is written. On the CPU such a copy
+// would come out of the planned memory, so there training waits.
 func (t *Trainer) save() (err error) {
-	if t.dir == nil || t.saved == t.state.Step {
-		return nil
+	if err := t.awaitSave(); err != nil || t.dir == nil || t.saved == t.state.Step {
+		return err
 	}
-	header := t.header
-	header.Model.Step = t.state.Step
+	header, step, best := t.header, t.state.Step, t.state.Best.Step
+	header.Model.Step = step
 	if header.Run, err = json.Marshal(t.state); err != nil {
 		return err
 	}
 	tensors, err := t.session.StateTensors()
-	if err = errors.Join(err, t.log.Sync()); err != nil {
+	if err != nil {
 		return err
 	}
+	b := &t.saving
 	write := func(w io.Writer) error { return archive.Write(w, header, tensors) }
-	if err := t.dir.Replace(rundir.CheckpointPath(t.dir.Path, t.state.Step), write); err != nil {
+	store := func(write func(io.Writer) error) error {
+		if err := t.log.Sync(); err != nil {
+			return err
+		}
+		if err := t.dir.Replace(rundir.CheckpointPath(t.dir.Path, step), write); err != nil {
+			return err
+		}
+		return t.dir.Thin(t.config.Keep, best)
+	}
+	if t.device.Info().Kind != "cuda" {
+		return t.noteSave(step, store(write))
+	}
+	b.snapshot.Reset()
+	if err := write(&b.snapshot); err != nil {
 		return err
 	}
-	t.saved = t.state.Step
-	return t.dir.Thin(t.config.Keep, t.state.Best.Step)
+	b.step, b.done = step, make(chan error, 1)
+	go func() {
+		b.done <- store(func(w io.Writer) error {
+			_, err := b.snapshot.WriteTo(w)
+			return err
+		})
+	}()
+	return nil
+}
+
+func (t *Trainer) noteSave(step int, err error) error {
+	if err == nil {
+		t.saved = step
+	}
+	return err
+}
+
+// awaitSave waits for the checkpoint that is being written, if there is one.
+func (t *Trainer) awaitSave() error {
+	b := &t.saving
+	if b.done == nil {
+		return nil
+	}
+	err := <-b.done
+	b.done = nil
+	return t.noteSave(b.step, err)
+}
+
+// pollSave is awaitSave if that would not wait.
+func (t *Trainer) pollSave() error {
+	if len(t.saving.done) == 0 {
+		return nil
+	}
+	return t.awaitSave()
 }
 
 // saveModel writes the finished model, unless that has been done. It is complete in itself; model.json

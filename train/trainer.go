@@ -29,9 +29,10 @@ type Trainer struct {
 	watch    stopwatch
 	broken   error // what left the run between two steps, from where it cannot go on
 
-	dir   *rundir.Dir // nil if nothing is saved
-	log   *rundir.Log
-	saved int // the step of the newest checkpoint, or 0
+	dir    *rundir.Dir // nil if nothing is saved
+	log    *rundir.Log
+	saving background
+	saved  int // the step of the newest checkpoint, or 0
 }
 
 // New fits a run into the device's memory and allocates it. If config.Dir has a checkpoint, the run
@@ -118,7 +119,7 @@ func (t *Trainer) Finished() bool { return t.state.Step >= t.config.Steps || t.o
 
 // Close frees the run's memory and unlocks its directory. It saves nothing.
 func (t *Trainer) Close() error {
-	var errs []error
+	errs := []error{t.awaitSave()}
 	if t.programs != nil {
 		errs = append(errs, t.session.Close())
 	}

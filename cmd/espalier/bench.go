@@ -91,10 +91,7 @@ func (w *workload) train(steps int) (float64, error) {
 		return 0, nil
 	}
 	for range steps {
-		if err := w.graph.Run(w.batch); err != nil {
-			return 0, err
-		}
-		if _, err := w.Update(rate); err != nil {
+		if _, err := w.graph.Step(w.batch, rate); err != nil {
 			return 0, err
 		}
 	}

@@ -1,0 +1,83 @@
+package nn
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+// cloneOp copies an op, so that its tensors can be moved while the original's stay.
+func cloneOp(op kernels.Op) kernels.Op {
+	clone := reflect.New(reflect.TypeOf(op).Elem())
+	clone.Elem().Set(reflect.ValueOf(op).Elem())
+	cloneLists(clone.Elem())
+	return clone.Interface().(kernels.Op)
+}
+
+func cloneLists(v reflect.Value) {
+	switch {
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			cloneLists(v.Field(i))
+		}
+	case v.Kind() == reflect.Slice && v.CanSet():
+		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
+	}
+}
+
+// bind returns a copy of op on the device's own buffers.
+func (s *Session) bind(op kernels.Op) kernels.Op {
+	op = cloneOp(op)
+	for _, operand := range kernels.Operands(op) {
+		at := slotOf(*operand.Tensor)
+		*operand.Tensor = operand.Tensor.At(at.region.buffer, at.offset+operand.Tensor.Offset)
+	}
+	return op
+}
+
+func (g *Graph) boundOps() []kernels.Op {
+	ops := make([]kernels.Op, len(g.steps))
+	for i, step := range g.steps {
+		ops[i] = g.session.bind(step.op)
+	}
+	return ops
+}
+
+func (g *Graph) compile() (err error) {
+	s := g.session
+	if len(g.steps) == 0 {
+		return nil
+	}
+	ops, scratch := g.boundOps(), s.arena.bytes(0, g.scratch)
+	if s.options.Debug {
+		g.program, err = s.keep(g.compileDebug(ops, scratch))
+		return err
+	}
+	if g.program, err = s.keep(s.device.Compile(ops, scratch)); err != nil || !g.learns || g.changes {
+		return err
+	}
+	// The graph's values are dead by the time the update needs its own scratch.
+	update := s.updater.graph
+	scratch = s.arena.bytes(0, max(g.scratch, update.scratch))
+	g.withUpdate, err = s.keep(s.device.Compile(append(ops, update.boundOps()...), scratch))
+	return err
+}
+
+// keep notes a program that has compiled, to close it with the session.
+func (s *Session) keep(program kernels.Program, err error) (kernels.Program, error) {
+	if err != nil {
+		return nil, err
+	}
+	s.programs = append(s.programs, program)
+	return program, nil
+}
+
+// launch runs the program once.
+func (g *Graph) launch() error {
+	if g.program == nil {
+		return fmt.Errorf("%s computes nothing: it has no loss, output or op with a lasting effect", g.name)
+	}
+	g.session.lastRun = g
+	return g.program.Run()
+}
