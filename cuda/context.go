@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -114,11 +115,21 @@ func (c *Context) release(resource any) error {
 // Device describes the context's GPU.
 func (c *Context) Device() Device { return c.device }
 
-// Wait returns when the work of every stream has ended. After a kernel's fault, it and every other call
-// fail until all contexts on the GPU are closed.
-func (c *Context) Wait() error { return c.do(synchronize) }
+// Wait returns when the work of each of the context's streams has ended. After a kernel's fault it fails,
+// as does every later call on that GPU, and only a new process is sure to recover.
+func (c *Context) Wait() error { return c.do(c.synchronize) }
 
-func synchronize() error { return named("cuCtxSynchronize", cu.Synchronize()) }
+// synchronize avoids cuCtxSynchronize, which would spoil a capture by another user of the primary context.
+func (c *Context) synchronize() error {
+	for resource := range c.owned {
+		if stream, ok := resource.(*Stream); ok {
+			if err := stream.synchronize(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
 
 // Close waits for the work in progress, and frees the context with all that it still owns. Like every
 // Close in this package, it does nothing the second time.
@@ -129,11 +140,10 @@ func (c *Context) Close() error {
 		return nil
 	}
 	c.calls <- func() error {
-		first := synchronize()
-		for _, free := range c.owned {
-			if err := free(); first == nil {
-				first = err
-			}
+		var first error
+		for resource, free := range c.owned {
+			delete(c.owned, resource)
+			first = cmp.Or(first, free())
 		}
 		return errors.Join(first, named("cuDevicePrimaryCtxRelease", cu.Device(c.device.Index).ReleasePrimaryCtx()))
 	}

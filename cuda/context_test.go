@@ -56,6 +56,15 @@ func TestAGraphReplaysWhatWasCaptured(t *testing.T) {
 	assert.ErrorContains(t, r.Stream.Replay(graph), "closed")
 }
 
+func TestACaptureLeavesOtherContextsFree(t *testing.T) {
+	r, other := cudatest.Open(t, 0, addSource), cudatest.Open(t, 0, addSource)
+	_, err := r.Stream.Capture(func() error {
+		assert.Equal(t, []int32{5}, cudatest.Download[int32](other, other.Upload([]int32{5}), 1))
+		return other.Wait()
+	})
+	assert.NoError(t, err)
+}
+
 func TestOutOfMemoryIsTypedAndHarmless(t *testing.T) {
 	r := cudatest.Open(t, 0, addSource)
 	need := 2 * r.Device().Memory

@@ -6,6 +6,7 @@ package cuda
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"unsafe"
@@ -26,7 +27,7 @@ func (c *Context) Alloc(bytes int64) (*Memory, error) {
 	return create(c, m, allocation(bytes, func(size int64) (err error) {
 		m.start, err = cu.MemAlloc(size)
 		return named("cuMemAlloc", err)
-	}), afterWork(func() error { return named("cuMemFree", cu.MemFree(m.start)) }))
+	}), c.afterWork(func() error { return named("cuMemFree", cu.MemFree(m.start)) }))
 }
 
 // Pointer is the address of the first byte.
@@ -51,7 +52,7 @@ func (c *Context) AllocPinned(bytes int64) (*Pinned, error) {
 		}
 		p.bytes = unsafe.Slice((*byte)(start), size)[:bytes]
 		return nil
-	}), afterWork(func() error { return named("cuMemFreeHost", cu.MemFreeHost(address(p.bytes))) }))
+	}), c.afterWork(func() error { return named("cuMemFreeHost", cu.MemFreeHost(address(p.bytes))) }))
 }
 
 // Bytes is the memory itself, valid until it or its context is closed.
@@ -84,14 +85,18 @@ func allocation(bytes int64, allocate func(size int64) error) func() error {
 }
 
 // afterWork delays free until nothing can be using what it frees, which the driver does not promise.
-func afterWork(free func() error) func() error {
-	return func() error {
-		if err := synchronize(); err != nil {
-			_ = free() // It can only repeat the fault.
-			return err
+func (c *Context) afterWork(free func() error) func() error {
+	return func() error { return cmp.Or(c.synchronize(), free()) }
+}
+
+// isPinned tells whether data starts in one of the context's pinned blocks.
+func (c *Context) isPinned(data []byte) bool {
+	for resource := range c.owned {
+		if p, ok := resource.(*Pinned); ok && uintptr(address(data))-uintptr(address(p.bytes)) < uintptr(len(p.bytes)) {
+			return true
 		}
-		return free()
 	}
+	return false
 }
 
 func address(data []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(data)) }

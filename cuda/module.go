@@ -31,7 +31,7 @@ func (c *Context) Load(binary *Binary) (*Module, error) {
 		err := check("cuModuleLoadData", C.cuModuleLoadData(&handle, address(binary.Cubin)))
 		m.handle = handle
 		return err
-	}, afterWork(func() error { return check("cuModuleUnload", C.cuModuleUnload(m.handle)) }))
+	}, c.afterWork(func() error { return check("cuModuleUnload", C.cuModuleUnload(m.handle)) }))
 }
 
 // Close waits for the context's work, and frees the module. Its functions, and graphs that launch them,

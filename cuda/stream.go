@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"cmp"
 	"time"
 
 	"gorgonia.org/cu"
@@ -21,10 +22,10 @@ func (c *Context) NewStream() (*Stream, error) {
 	return create(c, s, func() (err error) {
 		s.handle, err = cu.MakeStream(cu.NonBlocking)
 		return named("cuStreamCreate", err)
-	}, func() error { return named("cuStreamDestroy", s.handle.Destroy()) })
+	}, func() error { return cmp.Or(s.synchronize(), named("cuStreamDestroy", s.handle.Destroy())) })
 }
 
-// transfer makes a call on the stream that moves count elements.
+// transfer makes a call on the stream that moves count bytes.
 func (s *Stream) transfer(name string, count int64, call func() error) error {
 	if count == 0 {
 		return nil
@@ -32,10 +33,21 @@ func (s *Stream) transfer(name string, count int64, call func() error) error {
 	return s.context.use(func() error { return named(name, call()) }, s)
 }
 
+// hostTransfer waits for a copy unless data is pinned. The driver usually is done with other memory when
+// it returns, but does not promise so, and Go may move or free it.
+func (s *Stream) hostTransfer(name string, data []byte, call func() error) error {
+	return s.transfer(name, int64(len(data)), func() error {
+		if err := call(); err != nil || s.context.isPinned(data) {
+			return err
+		}
+		return s.synchronize()
+	})
+}
+
 // Write copies data to the device. Part of a [Pinned] block is read when the stream gets there, and must
-// not change until then. Any other slice may be reused at once, but the call may block.
+// not change until then. With any other slice, Write waits for the stream and the copy.
 func (s *Stream) Write(to Pointer, data []byte) error {
-	return s.transfer("cuMemcpyHtoDAsync", int64(len(data)), func() error {
+	return s.hostTransfer("cuMemcpyHtoDAsync", data, func() error {
 		return cu.MemcpyHtoDAsync(cu.DevicePtr(to), address(data), int64(len(data)), s.handle)
 	})
 }
@@ -43,7 +55,7 @@ func (s *Stream) Write(to Pointer, data []byte) error {
 // Read copies from the device into data. Part of a [Pinned] block is written when the stream gets there.
 // With any other slice, Read waits for the stream and the copy.
 func (s *Stream) Read(data []byte, from Pointer) error {
-	return s.transfer("cuMemcpyDtoHAsync", int64(len(data)), func() error {
+	return s.hostTransfer("cuMemcpyDtoHAsync", data, func() error {
 		return cu.MemcpyDtoHAsync(address(data), cu.DevicePtr(from), int64(len(data)), s.handle)
 	})
 }
@@ -73,11 +85,11 @@ func (s *Stream) After(event *Event) error {
 }
 
 // Wait returns when the stream's work has ended.
-func (s *Stream) Wait() error {
-	return s.context.use(func() error { return named("cuStreamSynchronize", s.handle.Synchronize()) }, s)
-}
+func (s *Stream) Wait() error { return s.context.use(s.synchronize, s) }
 
-// Close frees the stream. Work that it has been given still runs.
+func (s *Stream) synchronize() error { return named("cuStreamSynchronize", s.handle.Synchronize()) }
+
+// Close waits for the stream's work, and frees it.
 func (s *Stream) Close() error { return s.context.release(s) }
 
 // An Event marks a point in a stream's work. One that was never recorded has already happened.

@@ -42,7 +42,7 @@ func TestRefusesMisuseOfTheDriver(t *testing.T) {
 
 	counters, err := sim.ReadCountersFile(countersFile)
 	require.NoError(t, err)
-	assert.Equal(t, sim.Counters{Allocations: 1, Peak: 1000, Handles: 1, BlockingCopies: 4, CopiedBytes: 4, Waits: 2}, counters)
+	assert.Equal(t, sim.Counters{Allocations: 1, Peak: 1000, Handles: 1, BlockingCopies: 5, CopiedBytes: 5, Waits: 3}, counters)
 }
 
 func TestResultsHaveTheToolkitsNumbers(t *testing.T) {

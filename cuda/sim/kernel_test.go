@@ -45,6 +45,7 @@ func TestCatchesFaults(t *testing.T) {
 		"trap":                        `calls __trap at test.cu:\d+`,
 		"divergent_barrier":           `is at the barrier on line \d+, while others`,
 		"shuffle_in_a_branch":         `waits for ever in a shuffle`,
+		"mismatched_warp_functions":   `waits for ever in a ballot`,
 		"lane_outside_its_mask":       `mask 0xffff, which leaves it out`,
 		"product_in_part_of_a_warp":   `mma.sync to the lanes 0x7fffffff`,
 		"ldmatrix_from_global":        `ldmatrix 16 bytes that are not within shared memory`,

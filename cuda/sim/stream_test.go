@@ -89,7 +89,6 @@ func TestCaptureRefusesCallsThatWait(t *testing.T) {
 	for name, call := range map[string]func() error{
 		"an allocation":               func() error { _, err := r.Alloc(1); return err },
 		"waiting for a stream":        r.Stream.Wait,
-		"waiting for the context":     r.Wait,
 		"a copy with pageable memory": func() error { return r.Stream.Write(data, make([]byte, 4)) },
 	} {
 		_, err := r.Stream.Capture(func() error {
@@ -130,7 +129,7 @@ func TestCounts(t *testing.T) {
 	want.Kernels += 5
 	want.BlockingCopies += 2
 	want.CopiedBytes += 516
-	want.Waits++
+	want.Waits += 3
 	assert.Equal(t, want, sim.ReadCounters(t))
 }
 

@@ -82,6 +82,14 @@ KERNEL(shuffle_in_a_branch) {
   __syncthreads();
 }
 
+KERNEL(mismatched_warp_functions) {
+  if (bug && threadIdx.x % 2) {
+    __syncwarp();
+  } else {
+    __ballot_sync(~0u, 1);
+  }
+}
+
 KERNEL(lane_outside_its_mask) {
   __ballot_sync(bug ? 0xffffu : ~0u, 1);
 }

@@ -33,7 +33,7 @@ static void race_the_default_stream(CUstream stream, CUdeviceptr data) {
   EXPECT(seen, 3);
 }
 
-static void misuse_handles(CUstream stream) {
+static void misuse_handles(CUstream stream, CUdeviceptr data) {
   CUevent event;
   CUmodule module;
   float milliseconds;
@@ -43,6 +43,16 @@ static void misuse_handles(CUstream stream) {
   OK(cuEventDestroy(event));
   EXPECT(cuEventRecord(event, stream), CUDA_ERROR_INVALID_HANDLE);
   EXPECT(cuModuleLoadData(&module, "not a cubin"), CUDA_ERROR_INVALID_IMAGE);
+
+  CUgraph graph;
+  OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+  EXPECT(cuCtxSynchronize(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  EXPECT(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  OK(cuMemsetD8(data, 4, 1));
+  OK(cuCtxSynchronize());
+  char seen = 0;
+  OK(cuMemcpyDtoHAsync(&seen, data, 1, stream));
+  EXPECT(seen, 4);
 
   CUcontext other;
   OK(cuDevicePrimaryCtxRetain(&other, 1));
@@ -71,7 +81,7 @@ int main(void) {
   OK(cuMemAlloc(&data, 1000));
   OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
   race_the_default_stream(stream, data);
-  misuse_handles(stream);
+  misuse_handles(stream, data);
 
   OK(cuCtxSetCurrent(context));
   OK(cuMemsetD8Async(data, 0, 1, stream));

@@ -67,6 +67,10 @@ void try_barrier() {
   }
 }
 
+bool wait_together(const Thread &a, const Thread &b) {
+  return a.collective == b.collective && a.mask == b.mask;
+}
+
 void try_collective(const Thread &thread) {
   Warp &warp = *thread.warp;
   const unsigned lanes = thread.mask & warp.alive;
@@ -74,9 +78,8 @@ void try_collective(const Thread &thread) {
     return;
   }
   bool same = true;
-  for_each_lane(lanes, [&](unsigned lane) {
-    same &= warp.lanes[lane].collective == thread.collective && warp.lanes[lane].mask == thread.mask;
-  });
+  for_each_lane(warp.converged ? 0 : lanes,
+                [&](unsigned lane) { same &= wait_together(warp.lanes[lane], thread); });
   if (same) {
     thread.collective->run(warp, lanes);
     warp.waiting &= ~lanes;
@@ -170,7 +173,7 @@ void run_block() {
   }
   for (unsigned i = 0; i < warp_count; i++) {
     const unsigned lanes = std::min(kLanes, thread_count - i * kLanes);
-    warps[i] = {threads + i * kLanes, ~0u >> (kLanes - lanes), 0};
+    warps[i] = {threads + i * kLanes, ~0u >> (kLanes - lanes), 0, nullptr, false};
   }
   alive_count = thread_count;
   ready_count = free_stack_count = stacks_taken = 0;
@@ -223,8 +226,16 @@ void meet(const Collective &collective, unsigned mask) {
   }
   thread.collective = &collective;
   thread.mask = mask;
-  thread.warp->waiting |= 1u << thread.lane;
-  try_collective(thread);
+  Warp &warp = *thread.warp;
+  if (!warp.waiting) {
+    warp.first = &thread;
+    warp.converged = true;
+  }
+  warp.converged &= wait_together(*warp.first, thread);
+  warp.waiting |= 1u << thread.lane;
+  if (!(mask & warp.alive & ~warp.waiting)) {
+    try_collective(thread);
+  }
   yield();
 }
 

@@ -55,6 +55,10 @@ struct Thread {
 struct Warp {
   Thread *lanes;
   unsigned alive, waiting;
+  // The first lane to wait, and whether every later one has come to the same collective. That is so in
+  // nearly all code, and spares a look at each lane.
+  const Thread *first;
+  bool converged;
 };
 
 inline const Launch *running_launch;

@@ -60,7 +60,15 @@ Table<Graph> graphs("graph"), executable_graphs("executable graph");
 std::map<const Context *, Stream> default_streams;
 std::vector<std::shared_ptr<Queue>> queues;
 
+template <class Predicate>
+void forget_queues(Predicate unwanted) {
+  for (auto queue = queues.begin(); queue != queues.end();) {
+    queue = unwanted(*queue) ? queues.erase(queue) : std::next(queue);
+  }
+}
+
 Stream new_stream() {
+  forget_queues([](const auto &queue) { return queue.use_count() == 1 && queue->pending.empty(); });
   queues.push_back(std::make_shared<Queue>(Queue{&current()}));
   return {queues.back(), {}};
 }
@@ -74,13 +82,6 @@ Stream &stream_of(Handle handle) {
     stream = new_stream();
   }
   return stream;
-}
-
-template <class Predicate>
-void forget_queues(Predicate unwanted) {
-  for (auto queue = queues.begin(); queue != queues.end();) {
-    queue = unwanted(*queue) ? queues.erase(queue) : std::next(queue);
-  }
 }
 
 // A fault in the work poisons the context.
@@ -170,7 +171,6 @@ SIM_EXPORT Result cuCtxSynchronize() {
         advance(*queue, queue->end());
       }
     }
-    forget_queues([](const auto &queue) { return queue.use_count() == 1 && queue->pending.empty(); });
   });
 }
 

@@ -62,40 +62,46 @@ void run_ldmatrix(Warp &warp, unsigned lanes) {
   }
 }
 
-void unpack(uint32_t pair, float &low, float &high) {
-  low = __builtin_bit_cast(float, pair << 16);
-  high = __builtin_bit_cast(float, pair & 0xffff0000);
-}
+// Eight columns at once.
+using Row = float __attribute__((vector_size(32)));
+using RowOfPairs = uint32_t __attribute__((vector_size(32)));
 
 void run_mma(Warp &warp, unsigned lanes) {
   require_whole_warp("mma.sync", lanes);
-  float a[16][16], b[16][8];
+  // These hold pairs of terms: 2k in the low half of element k, and 2k + 1 in the high half.
+  uint32_t a[16][8];
+  alignas(RowOfPairs) uint32_t b[8][8];
   for (unsigned lane = 0; lane < kLanes; lane++) {
-    const unsigned group = lane / 4, pair = lane % 4 * 2;
+    const unsigned group = lane / 4, pair = lane % 4;
     const auto *a_fragment = static_cast<const uint32_t *>(warp.lanes[lane].inputs[0]);
     const auto *b_fragment = static_cast<const uint32_t *>(warp.lanes[lane].inputs[1]);
-    for (unsigned i = 0; i < 4; i++) {
-      float *at = &a[group + i % 2 * 8][pair + i / 2 * 8];
-      unpack(a_fragment[i], at[0], at[1]);
-    }
-    for (unsigned i = 0; i < 2; i++) {
-      unpack(b_fragment[i], b[pair + i * 8][group], b[pair + i * 8 + 1][group]);
-    }
+    a[group][pair] = a_fragment[0];
+    a[group + 8][pair] = a_fragment[1];
+    a[group][pair + 4] = a_fragment[2];
+    a[group + 8][pair + 4] = a_fragment[3];
+    b[pair][group] = b_fragment[0];
+    b[pair + 4][group] = b_fragment[1];
   }
   // The hardware's order of addition is not documented.
-  float product[16][8] = {};
-  for (unsigned k = 0; k < 16; k++) {
-    for (unsigned row = 0; row < 16; row++) {
-      for (unsigned column = 0; column < 8; column++) {
-        product[row][column] += a[row][k] * b[k][column];
-      }
+  constexpr uint32_t kHigh = 0xffff0000;
+  Row product[16];
+  for (unsigned row = 0; row < 16; row++) {
+    Row even = {}, odd = {};
+#pragma GCC unroll 8
+    for (unsigned k = 0; k < 8; k++) {
+      const RowOfPairs left = RowOfPairs{} + a[row][k], right = __builtin_bit_cast(RowOfPairs, b[k]);
+      even += reinterpret_cast<Row>(left << 16) * reinterpret_cast<Row>(right << 16);
+      odd += reinterpret_cast<Row>(left & kHigh) * reinterpret_cast<Row>(right & kHigh);
     }
+    product[row] = even + odd;
   }
   for (unsigned lane = 0; lane < kLanes; lane++) {
+    const unsigned group = lane / 4, column = lane % 4 * 2;
     auto *c = static_cast<float *>(warp.lanes[lane].output);
-    for (unsigned i = 0; i < 4; i++) {
-      c[i] += product[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
-    }
+    c[0] += product[group][column];
+    c[1] += product[group][column + 1];
+    c[2] += product[group + 8][column];
+    c[3] += product[group + 8][column + 1];
   }
 }
 
