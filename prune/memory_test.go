@@ -43,6 +43,18 @@ func TestMagnitudePruningPlansABitAWeightAndLittleScratch(t *testing.T) {
 	}
 }
 
+func TestCountsDoNotWrapAt32Bits(t *testing.T) {
+	target, err := device.Describe("cpu")
+	require.NoError(t, err)
+	for _, scope := range []prune.Scope{prune.Global, prune.ERK} {
+		// Each half is 2,500,075,000.5 weights, which the cap rounds down.
+		set := declare(matrix{name: "a", rows: 50001, cols: 100001}, matrix{name: "b", rows: 50001, cols: 100001})
+		config := prune.Config{Scope: scope, Cap: 0.5, Schedule: prune.OneShot{Final: 0.5}}
+		_, err = prune.New(nn.NewSession(target, set, nn.Options{}), config)
+		requireRefusal(t, err, "cannot prune 5000150001 weights from the 2 matrices: the cap of 0.5 lets only 5000150000 go")
+	}
+}
+
 // With the collector off, nothing can hide behind a finalizer. The driver's own account is the measure.
 func TestAGPUsMemoryIsFlatThroughTwoHundredRounds(t *testing.T) {
 	if len(testbed.Devices()) < 3 {
