@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -13,20 +12,21 @@ import (
 
 // measure runs a program, after its preparation if it has one, and reports the fastest run, which
 // is the one that other processes disturbed least. Use -cpu to set the threads.
-func measure(b *testing.B, prepare, program kernels.Program, flops int) {
-	best := time.Duration(math.MaxInt64)
+func (r *rig) measure(b *testing.B, prepare, program kernels.Program) {
+	profiler, best := r.dev.(kernels.Profiler), kernels.ProfileLine{Time: math.MaxInt64}
 	for b.Loop() {
 		if prepare != nil {
 			require.NoError(b, prepare.Run())
 		}
-		start := time.Now()
-		err := program.Run()
-		best = min(best, time.Since(start))
-		require.NoError(b, err)
+		profiler.StartProfile()
+		require.NoError(b, program.Run())
+		if line := profiler.StopProfile()[0]; line.Time < best.Time {
+			best = line
+		}
 	}
-	b.ReportMetric(float64(best), "ns/op")
-	if flops > 0 {
-		b.ReportMetric(float64(flops)/float64(best), "GFLOP/s")
+	b.ReportMetric(float64(best.Time), "ns/op")
+	if best.Flops > 0 {
+		b.ReportMetric(best.Flops/float64(best.Time), "GFLOP/s")
 	}
 }
 
@@ -44,7 +44,7 @@ func BenchmarkProducts(b *testing.B) {
 				r := newRig(b, open(b, Options{}))
 				y, dx, dw := r.products(rows, r.weights(out, in, float64(percent)/100))
 				for _, op := range []kernels.Op{y, dx, dw} {
-					b.Run(op.Name(), func(b *testing.B) { measure(b, nil, r.compile(op), 2*rows*in*out) })
+					b.Run(op.Name(), func(b *testing.B) { r.measure(b, nil, r.compile(op)) })
 				}
 			})
 		}
@@ -67,8 +67,8 @@ func BenchmarkAttention(b *testing.B) {
 				Queries: spans, Keys: spans, Heads: heads, Q: next(), K: next(), V: next(), Out: next(), LogSum: r.floats(rows, heads),
 			}}
 			r.run(&op.Attention)
-			b.Run("forward", func(b *testing.B) { measure(b, nil, r.compile(&op.Attention), 4*rows*length*width) })
-			b.Run("backward", func(b *testing.B) { measure(b, nil, r.compile(op), 10*rows*length*width) })
+			b.Run("forward", func(b *testing.B) { r.measure(b, nil, r.compile(&op.Attention)) })
+			b.Run("backward", func(b *testing.B) { r.measure(b, nil, r.compile(op)) })
 		})
 	}
 }
@@ -96,7 +96,7 @@ func BenchmarkWeights(b *testing.B) {
 				part := kernels.SelectPart{Scored: kernels.Scored{Mask: r.blank(kernels.Bit, rows, cols), Values: p.Values}}
 				choice.Parts, restore = append(choice.Parts, part), append(restore, &kernels.Copy{X: p.Mask, Out: part.Mask})
 			}
-			b.Run("select", func(b *testing.B) { measure(b, r.compile(restore...), r.compile(&choice), 0) })
+			b.Run("select", func(b *testing.B) { r.measure(b, r.compile(restore...), r.compile(&choice)) })
 			for _, op := range []kernels.Op{
 				&kernels.ApplyMask{Parameters: update.Parameters}, &pack, &count,
 				&kernels.GradNorm{Parameters: update.Parameters, Norm: r.scalar(0)},
@@ -105,7 +105,7 @@ func BenchmarkWeights(b *testing.B) {
 					Corrections: filled(r, r.blank(kernels.Float32, 1, 2), func(int) float32 { return 1 }),
 				},
 			} {
-				b.Run(op.Name(), func(b *testing.B) { measure(b, nil, r.compile(op), 0) })
+				b.Run(op.Name(), func(b *testing.B) { r.measure(b, nil, r.compile(op)) })
 			}
 		})
 	}

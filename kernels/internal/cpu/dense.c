@@ -11,8 +11,11 @@ enum {
   PASS_WORDS = LANES == 16 ? 512 : 256,  // the longest pass
   BLOCK_WORDS = PASS_WORDS * 256,        // the largest block of B
   A_STRIDE = PASS_WORDS + 16,            // of a copy of A's rows
+  STRIP_WIDTH = 8,
+  STRIP_WORDS = PASS_WORDS * STRIP_WIDTH + 16,
+  ROWS_AHEAD = 16,  // how far packing prefetches
 };
-_Static_assert((BLOCK_WORDS + TASK_ROWS * A_STRIDE) * 4 <= WORKSPACE_BYTES,
+_Static_assert((BLOCK_WORDS + TASK_ROWS / TILE_ROWS * STRIP_WORDS) * 4 <= WORKSPACE_BYTES,
                "the panels must fit a workspace");
 
 struct dense_job {
@@ -23,29 +26,73 @@ struct dense_job {
   int block_cols, blocks, row_tasks;
 };
 
-// Copies `cols` columns, from col on, of `length` rows of m into panels of `width` columns, each
-// [word][width]. With sums, it adds up the columns too.
-INLINE void pack_across(float *to, int width, struct matrix m, struct matrix mask, int first, int length,
-                        int col, int cols, bool bf16, float *sums) {
-  int words = divide_up(length, WORD_DEPTH), end = col + cols;
+// One vector of words from the rows, from `row` on, that make up a word. The depth ends at `last`.
+INLINE vec load_across(struct matrix m, struct matrix mask, int row, int last, int col, int end, bool whole,
+                       bool bf16, vec *sum) {
+  vec x[WORD_DEPTH];
+  UNROLL for (int i = 0; i < WORD_DEPTH; i++) {
+    __builtin_prefetch(row_of(m, row + i + ROWS_AHEAD) + col, 0, 2);
+    x[i] = splat(0);
+    if (i == 0 || row + i < last) {
+      x[i] = load_kept(row_of(m, row + i), bits_of(mask, row + i), col, whole ? col + LANES : end);
+    }
+    *sum += x[i];
+  }
+  return words_across(x, bf16);
+}
+
+// Packs a block of B into panels, each [word][TILE_COLS].
+static __attribute__((noinline)) void pack_block(float *to, struct matrix m, struct matrix mask, int first,
+                                                 int length, int col, int cols, bool bf16) {
+  const int words = divide_up(length, WORD_DEPTH), end = col + cols;
+  vec unused = splat(0);
   for (int word = 0; word < words; word++) {
-    int row = first + word * WORD_DEPTH;
-    bool paired = word * WORD_DEPTH + 1 < length;
-    float *panel = to + word * width;
-    for (int c = col; c < end; c += width, panel += words * width) {
-      UNROLL for (int at = 0; at < width; at += LANES) {
-        __builtin_prefetch(row_of(m, row + 8) + c + at);
-        vec x[2] = {load_kept(row_of(m, row), bits_of(mask, row), c + at, end)};
-        if (WORD_DEPTH == 2 && paired) {
-          __builtin_prefetch(row_of(m, row + 9) + c + at);
-          x[1] = load_kept(row_of(m, row + 1), bits_of(mask, row + 1), c + at, end);
+    const int row = first + word * WORD_DEPTH;
+    float *panel = to + word * TILE_COLS;
+    int c = col;
+    for (; c + TILE_COLS <= end; c += TILE_COLS, panel += words * TILE_COLS) {
+      UNROLL for (int at = 0; at < TILE_COLS; at += LANES) {
+        store(panel + at, load_across(m, mask, row, first + length, c + at, end, true, bf16, &unused));
+      }
+    }
+    for (int at = 0; c < end && at < TILE_COLS; at += LANES) {
+      store(panel + at, load_across(m, mask, row, first + length, c + at, end, false, bf16, &unused));
+    }
+  }
+}
+
+// Packs a task's rows of an A that lies transposed into strips, each [word][STRIP_WIDTH], and sums them.
+static __attribute__((noinline)) void pack_strips(float *to, struct matrix m, int first, int length, int col,
+                                                  int cols, bool bf16, float *sums) {
+  enum { VECTORS = TASK_ROWS / LANES, STAGED = 8 };
+  const int words = divide_up(length, WORD_DEPTH);
+  const struct matrix none = {0};
+  _Alignas(vec) float staged[STAGED][TASK_ROWS + LANES] = {0};
+  vec sum[VECTORS] = {0};
+  for (int word = 0; word < words; word += STAGED) {
+    for (int i = 0; i < smaller(STAGED, words - word); i++) {
+      const int row = first + (word + i) * WORD_DEPTH;
+      if (cols == TASK_ROWS) {
+        UNROLL for (int v = 0; v < VECTORS; v++) {
+          store(&staged[i][v * LANES],
+                load_across(m, none, row, first + length, col + v * LANES, 0, true, bf16, &sum[v]));
         }
-        store(panel + at, words_across(x, bf16));
-        if (sums) {
-          store(sums + at, load(sums + at) + (WORD_DEPTH == 2 ? x[0] + x[1] : x[0]));
+      } else {
+        UNROLL for (int v = 0; v < VECTORS; v++) {
+          store(&staged[i][v * LANES],
+                load_across(m, none, row, first + length, col + v * LANES, col + cols, false, bf16, &sum[v]));
         }
       }
     }
+    for (int top = 0; top < cols; top += TILE_ROWS) {
+      float *strip = to + top / TILE_ROWS * STRIP_WORDS + word * STRIP_WIDTH;
+      UNROLL for (int i = 0; i < STAGED; i++) {
+        memcpy(strip + i * STRIP_WIDTH, &staged[i][top], STRIP_WIDTH * sizeof(float));
+      }
+    }
+  }
+  UNROLL for (int v = 0; v < VECTORS; v++) {
+    store(sums + v * LANES, sum[v]);
   }
 }
 
@@ -58,9 +105,9 @@ INLINE vec load_words(const float *row, const uint32_t *mask, int at, int end, b
   return words_along(x, bf16);
 }
 
-// Packs a block of a B that lies transposed, as pack_across would pack it if it did not.
-static void pack_turned(float *to, struct matrix m, struct matrix mask, int first, int length, int col,
-                        int cols, bool bf16) {
+// Packs a block of a B that lies transposed, as pack_block would pack it if it did not.
+static __attribute__((noinline)) void pack_turned(float *to, struct matrix m, struct matrix mask, int first,
+                                                  int length, int col, int cols, bool bf16) {
   int words = divide_up(length, WORD_DEPTH);
   for (int c = 0; c < round_up(cols, TILE_COLS); c += LANES) {
     float *panel = to + c / TILE_COLS * words * TILE_COLS + c % TILE_COLS;
@@ -155,12 +202,12 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
     if (p->b_transposed) {
       pack_turned(b, p->b, p->b_mask, first, length, col, cols, bf16);
     } else {
-      pack_across(b, TILE_COLS, p->b, p->b_mask, first, length, col, cols, bf16, NULL);
+      pack_block(b, p->b, p->b_mask, first, length, col, cols, bf16);
     }
   }
   if (p->a_transposed) {
-    float sums[TASK_ROWS] = {0};
-    pack_across(copy, TASK_ROWS, p->a, (struct matrix){0}, first, length, row, rows, bf16, sums);
+    float sums[TASK_ROWS];
+    pack_strips(copy, p->a, first, length, row, rows, bf16, sums);
     for (int r = 0; p->a_sums && col == 0 && r < rows; r++) {
       if (p->slices) {
         row_of(e.out, p->rows)[row + r] = sums[r];
@@ -177,7 +224,7 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
       if (r >= height) {
         strip[r] = strip[0];
       } else if (p->a_transposed) {
-        strip[r] = copy + top + r;
+        strip[r] = copy + top / TILE_ROWS * STRIP_WORDS + r;
       } else if (bf16) {
         strip[r] = copy + r * A_STRIDE;
         for (int word = 0; word < words; word += LANES) {
@@ -198,7 +245,7 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
       prefetch_tile(e.out, row + top, col + c, height);
       prefetch_tile(e.gate, row + top, col + c, height);
       prefetch_tile(e.residual, row + top, col + c, height);
-      multiply_tile(strip, p->a_transposed ? TASK_ROWS : 1, b + c * words, words, tile);
+      multiply_tile(strip, p->a_transposed ? STRIP_WIDTH : 1, b + c * words, words, tile);
       finish(&e, tile, TILE_COLS, row + top, col + c, height, smaller(TILE_COLS, cols - c));
     }
   }
@@ -224,14 +271,9 @@ static void add_slices(const void *argument, int first, int end) {
   }
 }
 
-#ifdef PAIRED
-#define DENSE PAIRED
-#else
-#define DENSE FAMILY(espalier_dense)
-#endif
-
-void DENSE(const struct run *run, const struct product *p) {
-  int passes = divide_up(p->depth, PASS_WORDS * WORD_DEPTH);
+PRODUCT(dense) {
+  // A transposed A is packed for each block, so there the blocks are made wider and the passes shorter.
+  int passes = divide_up(p->depth, p->a_transposed ? SLICE_ROWS * WORD_DEPTH : PASS_WORDS * WORD_DEPTH);
   struct dense_job job = {
       .product = p,
       .bf16 = run->machine.bf16,

@@ -1,5 +1,5 @@
 // Compiles kernels for the instruction set named by TARGET, with no compiler flag: all of them, or
-// only the dense product if PAIRED is defined.
+// only the products if PAIRED is defined.
 #include <math.h>
 #include <string.h>
 
@@ -17,6 +17,8 @@ PRAGMA(GCC target(TARGET))
 #endif
 
 #include "dense.c"
+#include "sampled.c"
+#include "sparse.c"
 #ifndef PAIRED
 #include "argmax.c"
 #include "attention.c"
@@ -29,6 +31,7 @@ PRAGMA(GCC target(TARGET))
 #include "leaders.c"
 #include "mask.c"
 #include "matmul.c"
+#include "pack.c"
 #include "pointwise.c"
 #include "pool.c"
 #include "select.c"

@@ -1,6 +1,6 @@
-// The bf16 product with its two instructions spelt out, so that it can be tested without them.
+// The bf16 products with their two instructions spelt out, so that they can be tested without them.
 #define USE_AVX512
-#define PAIRED espalier_dense_emulated
+#define PAIRED(name) name##_emulated
 #define EMULATED
 #define TARGET "avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,bmi,bmi2,popcnt"
 #include "family.h"

@@ -1,29 +1,33 @@
 // The three products of a layer, each handed to the kernel that suits it.
-#include "product.h"
+#include "packed.h"
 
-static void multiply(const struct run *run, const struct product *p) {
-  if (p->rows == 0 || p->depth == 0) {
-    return;
-  }
-  run->account->flops = 2.0 * p->rows * p->cols * p->depth;
-  if (p->b_transposed && p->rows <= THIN_ROWS) {
-    run->account->variant = "thin";
-    FAMILY(espalier_thin)(run, p);
-    return;
-  }
-  product_function *dense = FAMILY(espalier_dense);
 #ifdef USE_AVX512
-  if (run->machine.pairing != PAIRING_NONE) {
-    dense = run->machine.pairing == PAIRING_NATIVE ? espalier_dense_native : espalier_dense_emulated;
-  }
+#define PAIRINGS(name) {FAMILY(name), name##_native, name##_emulated}
+#else
+#define PAIRINGS(name) {FAMILY(name), FAMILY(name), FAMILY(name)}
 #endif
-  run->account->variant = "dense";
-  dense(run, p);
+
+struct variant {
+  const char *name;
+  product_function *with[3];  // each enum pairing
+};
+
+static const struct variant dense_variant = {"dense", PAIRINGS(espalier_dense)};
+static const struct variant sparse_variant = {"sparse", PAIRINGS(espalier_sparse)};
+static const struct variant sampled_variant = {"sparse", PAIRINGS(espalier_sampled)};
+static const struct variant thin_variant = {
+    "thin", {FAMILY(espalier_thin), FAMILY(espalier_thin), FAMILY(espalier_thin)}};
+
+static bool is_sparse(const struct packed *packed, enum form form, float limit) {
+  return packed && packed->forms > (int)form && packed->cost <= limit;
 }
 
-KERNEL(pack) {
-  (void)run;
-  (void)arguments;
+static void multiply(const struct run *run, const struct variant *variant, const struct product *p) {
+  if (p->rows > 0 && p->depth > 0) {
+    run->account->flops = 2.0 * p->rows * p->cols * p->depth;
+    run->account->variant = variant->name;
+    variant->with[run->machine.pairing](run, p);
+  }
 }
 
 KERNEL(matmul) {
@@ -35,6 +39,7 @@ KERNEL(matmul) {
       .a = op->x,
       .b = op->w.values,
       .b_mask = op->w.mask,
+      .packed = op->w.packed,
       .b_transposed = true,
       .epilogue = {.bias = op->bias,
                    .relu = op->relu,
@@ -42,7 +47,8 @@ KERNEL(matmul) {
                    .residual = op->residual,
                    .out = op->y},
   };
-  multiply(run, &p);
+  const struct variant *dense = p.rows <= THIN_ROWS && p.depth <= THIN_DEPTH ? &thin_variant : &dense_variant;
+  multiply(run, is_sparse(p.packed, BY_ROWS, crossover(&run->machine, p.rows)) ? &sparse_variant : dense, &p);
 }
 
 KERNEL(matmul_input_grad) {
@@ -54,9 +60,13 @@ KERNEL(matmul_input_grad) {
       .a = op->dy,
       .b = op->w.values,
       .b_mask = op->w.mask,
+      .packed = op->w.packed,
       .epilogue = {.gate = op->gate, .accumulate = op->accumulate, .out = op->dx},
   };
-  multiply(run, &p);
+  multiply(
+      run,
+      is_sparse(p.packed, BY_COLUMNS, crossover(&run->machine, p.rows)) ? &sparse_variant : &dense_variant,
+      &p);
 }
 
 KERNEL(matmul_weight_grad) {
@@ -69,8 +79,10 @@ KERNEL(matmul_weight_grad) {
       .a_transposed = true,
       .a_sums = op->d_bias,
       .b = op->x,
-      .slices = op->sliced ? run->scratch : NULL,
+      .packed = op->whole ? NULL : op->w.packed,
       .epilogue = {.accumulate = true, .mask = op->whole ? (struct matrix){0} : op->w.mask, .out = op->dw},
   };
-  multiply(run, &p);
+  const bool sparse = is_sparse(p.packed, BY_ROWS, sampled_crossover(&run->machine, p.depth));
+  p.slices = sparse || op->sliced ? run->scratch : NULL;
+  multiply(run, sparse ? &sampled_variant : &dense_variant, &p);
 }

@@ -77,10 +77,29 @@ struct layernorm_grad {
 };
 extern const struct kernel espalier_layernorm, espalier_layernorm_grad;
 
+// The start of a packed matrix; packed.h describes the rest.
+struct packed {
+  int32_t forms;         // how many are stored; with none, the dense kernels read the values
+  float cost;            // the density, with an allowance for turning inputs and results into panels
+  int64_t offsets[][2];  // of each tile in each form, from the start of this struct
+};
+
 struct weights {
   struct matrix values, mask;
-  void *packed;
+  struct packed *packed;  // NULL if the matrix is always dense
+  int64_t packed_bytes;
 };
+
+// Sparse matrices are packed in square tiles of this side.
+enum { SPARSE_TILE = 256 };
+
+// Each piece is a tile, whose number is its first.
+struct packing {
+  const struct weights *weights;
+  int32_t count;
+  struct pieces tiles;
+};
+extern const struct kernel espalier_pack;
 
 struct matmul {
   struct live live;
@@ -100,6 +119,16 @@ struct matmul_input_grad {
 
 // A small gradient is summed over slices of this many rows, in scratch, so that threads can share it.
 enum { SLICE_ROWS = 256 };
+
+// A sparse gradient of few tiles is sliced too, and each slice has this many floats for a tile.
+static inline int sampled_slices(int out, int in, int rows) {
+  int64_t tiles = (int64_t)divide_up(out, SPARSE_TILE) * divide_up(in, SPARSE_TILE);
+  return tiles >= 16 ? 1 : smaller(tiles > 4 ? 2 : tiles > 2 ? 4 : 8, divide_up(rows, SLICE_ROWS));
+}
+
+static inline int sampled_tile_floats(int out, int in) {
+  return SPARSE_TILE + round_up(smaller(out, SPARSE_TILE), 16) * smaller(in, SPARSE_TILE);
+}
 
 struct matmul_weight_grad {
   struct live live;
@@ -121,7 +150,7 @@ struct parameters {
   int32_t count;
   struct pieces pieces;
 };
-extern const struct kernel espalier_pack, espalier_apply_mask;
+extern const struct kernel espalier_apply_mask;
 
 struct count_mask {
   struct parameters parameters;
@@ -138,6 +167,7 @@ extern const struct kernel espalier_gradnorm;
 // Serves AdamW, which has corrections, and SGD, whose momentum is beta1.
 struct update {
   struct parameters parameters;
+  struct packing packing;
   const float *norm, *rate, *corrections;
   float clip, weight_decay, beta1, beta2, epsilon;
 };

@@ -19,18 +19,28 @@ struct epilogue {
 struct product {
   int rows, cols, depth;
   struct matrix a, b, b_mask;
+  const struct packed *packed;      // optional: the form of B, or for a weight gradient of C
   bool a_transposed, b_transposed;  // as they lie in memory
   float *a_sums;                    // optional, if a is transposed: its sums over the depth are added here
-  float *slices;                    // optional: room for C and a_sums, for each SLICE_ROWS of depth
+  float *slices;                    // optional: room for C and a_sums, for each slice of the depth
   struct epilogue epilogue;
 };
 
-typedef void product_function(const struct run *run, const struct product *product);
-product_function FAMILY(espalier_dense),
-    FAMILY(espalier_thin), espalier_dense_native, espalier_dense_emulated;
+typedef void product_function(const struct run *run, const struct product *p);
+product_function FAMILY(espalier_thin);
 
-// The most rows of A for which espalier_thin beats packing B.
-enum { THIN_ROWS = 24 };
+// These are compiled for the two ways to multiply pairs of bf16 as well. PRODUCT(name) opens one.
+product_function FAMILY(espalier_dense), espalier_dense_native, espalier_dense_emulated;
+product_function FAMILY(espalier_sparse), espalier_sparse_native, espalier_sparse_emulated;
+product_function FAMILY(espalier_sampled), espalier_sampled_native, espalier_sampled_emulated;
+#ifdef PAIRED
+#define PRODUCT(name) void PAIRED(espalier_##name)(const struct run *run, const struct product *p)
+#else
+#define PRODUCT(name) void FAMILY(espalier_##name)(const struct run *run, const struct product *p)
+#endif
+
+// The most rows of A for which espalier_thin beats packing B, and the most depth that it has room for.
+enum { THIN_ROWS = 32, THIN_DEPTH = 8192 };
 
 enum { TILE_VECTORS = REGISTERS / 8, TILE_COLS = TILE_VECTORS * LANES };
 

@@ -49,6 +49,8 @@ static void update_task(const void *argument, int task, struct worker *worker) {
   }
 }
 
+kernel_function FAMILY(espalier_pack);
+
 KERNEL(update) {
   const struct update *op = arguments;
   struct update_job job = {
@@ -59,4 +61,5 @@ KERNEL(update) {
       .unbias = op->corrections ? 1 / sqrtf(op->corrections[1]) : 1,
   };
   espalier_parallel(run, update_task, &job, op->parameters.pieces.count);
+  FAMILY(espalier_pack)(run, &op->packing);
 }

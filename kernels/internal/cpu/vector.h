@@ -58,6 +58,7 @@ enum { LANES = 4, REGISTERS = 16 };
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 typedef float loose_vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
 INLINE vec load(const float *from) {
@@ -91,6 +92,7 @@ INLINE uvec lane_numbers(void) {
 //   fused(a, b, c)                          a * b + c
 //   maximum(a, b)                           b if either is NaN
 //   square_root(a), sum_lanes(a), largest_lane(a)
+//   sum_four(a)                             the sum_lanes of four vectors, as a quad
 //   transpose(rows)                         of LANES vectors
 //   compress(to, bits, a)                   stores those lanes side by side, and garbage up to LANES
 #ifdef USE_AVX512

@@ -53,6 +53,14 @@ INLINE float sum_lanes(vec a) {
   return _mm512_reduce_add_ps(a);
 }
 
+INLINE quad sum_four(const vec a[4]) {
+  vec low = _mm512_unpacklo_ps(a[0], a[1]) + _mm512_unpackhi_ps(a[0], a[1]);
+  vec high = _mm512_unpacklo_ps(a[2], a[3]) + _mm512_unpackhi_ps(a[2], a[3]);
+  vec all = _mm512_shuffle_ps(low, high, 0x44) + _mm512_shuffle_ps(low, high, 0xEE);
+  __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
+  return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+}
+
 INLINE float largest_lane(vec a) {
   return _mm512_reduce_max_ps(a);
 }

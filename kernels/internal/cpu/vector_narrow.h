@@ -66,6 +66,13 @@ INLINE float sum_lanes(vec a) {
   return half[0] + half[1];
 }
 
+INLINE quad sum_four(const vec a[4]) {
+  vec low = _mm256_unpacklo_ps(a[0], a[1]) + _mm256_unpackhi_ps(a[0], a[1]);
+  vec high = _mm256_unpacklo_ps(a[2], a[3]) + _mm256_unpackhi_ps(a[2], a[3]);
+  vec all = _mm256_shuffle_ps(low, high, 0x44) + _mm256_shuffle_ps(low, high, 0xEE);
+  return _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1);
+}
+
 INLINE void transpose(vec rows[LANES]) {
   vec t[LANES], u[LANES];
   UNROLL for (int i = 0; i < 8; i += 2) {
@@ -139,6 +146,16 @@ INLINE void transpose(vec rows[LANES]) {
     rows[2 * i] = (vec){t[i][0], t[i][1], t[i + 2][0], t[i + 2][1]};
     rows[2 * i + 1] = (vec){t[i][2], t[i][3], t[i + 2][2], t[i + 2][3]};
   }
+}
+
+INLINE quad sum_four(const vec a[4]) {
+#ifdef USE_NEON
+  return vpaddq_f32(vpaddq_f32(a[0], a[1]), vpaddq_f32(a[2], a[3]));
+#else
+  vec x[4] = {a[0], a[1], a[2], a[3]};
+  transpose(x);
+  return (x[0] + x[1]) + (x[2] + x[3]);
+#endif
 }
 
 #endif

@@ -1,9 +1,12 @@
-// The dense product multiplies 32-bit words. A word holds WORD_DEPTH steps of the depth: one float,
+// Products multiply 32-bit words. A word holds WORD_DEPTH steps of the depth: one float,
 // or a pair of bf16 with the earlier step in the low half.
 //
 //   words_along(x, bf16)      words of WORD_DEPTH vectors that follow each other along the depth
 //   words_across(x, bf16)     words of WORD_DEPTH vectors, each of which is one step
 //   multiply_words(a, b, c)   c plus the products within each lane
+#ifndef ESPALIER_WORD_H
+#define ESPALIER_WORD_H
+
 #include "product.h"
 
 #ifndef PAIRED
@@ -53,9 +56,16 @@ INLINE vec multiply_words(vec a, vec b, vec c) {
 
 #endif
 
+// The float in the low half of each word, or the high; a word that is one float is all of it.
+INLINE vec word_half(vec words, int half) {
+  return WORD_DEPTH == 1 ? words : (vec)(half ? (uvec)words & 0xFFFF0000 : (uvec)words << 16);
+}
+
 // Broadcasts a word without arithmetic, which could change a pair that looks like a denormal or NaN.
 INLINE vec splat_from(const float *word) {
   uint32_t bits;
   memcpy(&bits, word, sizeof bits);
   return (vec)splat_word(bits);
 }
+
+#endif

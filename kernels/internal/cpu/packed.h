@@ -1,0 +1,152 @@
+// The packed form of a sparse matrix, and the panels that the sparse kernels multiply it by.
+//
+// The matrix is cut into tiles, and each is stored by rows and, if there is room, by columns too; a
+// line is a row or a column. A tile's lines are sorted by their number of kept weights and taken in
+// groups, so that a group's lines are about equally long and the loop over them is easy to predict.
+// A group is followed by a step for each weight of its longest line; shorter lines end in zeros.
+#ifndef ESPALIER_PACKED_H
+#define ESPALIER_PACKED_H
+
+#include "word.h"
+
+enum { GROUP = 4 };
+enum form { BY_ROWS, BY_COLUMNS, FORMS };
+
+struct step {
+  uint8_t place[GROUP];  // along the line, within the tile
+  float weight[GROUP];
+};
+
+struct group {
+  uint8_t line[GROUP];
+  uint16_t length[GROUP];  // rising
+  struct step steps[];
+};
+
+INLINE int tiles_along(int length) {
+  return divide_up(length, SPARSE_TILE);
+}
+
+INLINE int tile_length(int length, int tile) {
+  return smaller(SPARSE_TILE, length - tile * SPARSE_TILE);
+}
+
+INLINE struct group *first_group(const struct packed *packed, int tile, enum form form) {
+  return (struct group *)((char *)packed + packed->offsets[tile][form]);
+}
+
+INLINE struct group *next_group(const struct group *group) {
+  return (struct group *)(group->steps + group->length[GROUP - 1]);
+}
+
+// The greatest cost at which the sparse kernels beat the dense ones, for so many rows of input. The
+// figures are from BenchmarkProducts, less a margin for packing; docs/cpu.md says which are estimates.
+INLINE float crossover(const struct machine *machine, int rows) {
+  static const float costs[3] = {
+      // up to 8 rows, up to 63, and more
+#if defined(USE_AVX512)
+      0.17f,
+      0.27f,
+      0.36f,
+#elif defined(USE_NEON)
+      0.17f,
+      0.27f,
+      0.33f,
+#else
+      0.25f,
+      0.42f,
+      0.42f,
+#endif
+  };
+  // The bf16 instruction doubles the rate of the packed dense kernels.
+  return costs[(rows > 8) + (rows > 63)] * (machine->pairing != PAIRING_NONE && rows > THIN_ROWS ? 0.7f : 1);
+}
+
+// The weight gradient takes rows in whole panels of this many vectors of words.
+enum { DOT_VECTORS = 4 };
+
+INLINE float sampled_crossover(const struct machine *machine, int rows) {
+  const int panel = DOT_VECTORS * LANES * (machine->pairing == PAIRING_NONE ? 1 : 2);
+  const float fixed = 4;  // the dense kernel's visit to all of the gradient, in rows
+  return crossover(machine, INT32_MAX) * (rows + fixed) / (round_up(rows, panel) + fixed);
+}
+
+// Part of a matrix that a kernel will want next. It is fetched a little with each group, so that
+// the arithmetic hides the wait.
+struct ahead {
+  const float *data;
+  int64_t stride;
+  int rows, cols;
+};
+
+INLINE struct ahead ahead_of(struct matrix m, int row, int rows, int tile) {
+  return m.data
+             ? (struct ahead){row_of(m, row) + tile * SPARSE_TILE, m.stride, rows, tile_length(m.cols, tile)}
+             : (struct ahead){0};
+}
+
+INLINE void fetch_rows(struct ahead *ahead, int rows) {
+  for (; rows > 0 && ahead->rows > 0; rows--, ahead->rows--, ahead->data += ahead->stride) {
+    for (int c = 0; c < ahead->cols; c += 16) {
+      __builtin_prefetch(ahead->data + c, 0, 2);
+    }
+  }
+}
+
+// Turns one tile's columns of some rows of m into a panel, [column][vectors], with a row in each lane;
+// missing rows are zeros. A word pairs rows that lie LANES apart. With sums, it adds up the columns.
+static inline void turn_in(float *panel, int vectors, struct matrix m, int row, int rows, int tile, bool bf16,
+                           float *sums) {
+  const int cols = tile_length(m.cols, tile);
+  for (int v = 0; v < vectors; v++) {
+    const float *from = row_of(m, row + v * LANES * WORD_DEPTH) + tile * SPARSE_TILE;
+    const int left = rows - v * LANES * WORD_DEPTH;
+    for (int c = 0; c < cols; c += LANES) {
+      vec x[LANES], sum = splat(0);
+      if (left >= LANES * WORD_DEPTH && cols - c >= LANES && (WORD_DEPTH == 2 || !bf16)) {
+        const float *at = from + c;
+        UNROLL for (int i = 0; i < LANES; i++, at += m.stride) {
+          vec pair[2] = {load(at), WORD_DEPTH == 2 ? load(at + LANES * m.stride) : splat(0)};
+          x[i] = words_across(pair, false);
+          sum += WORD_DEPTH == 2 ? pair[0] + pair[1] : pair[0];
+        }
+      } else {
+        _Alignas(vec) float square[LANES][LANES];
+        for (int i = 0; i < LANES; i++) {
+          vec pair[WORD_DEPTH];
+          UNROLL for (int half = 0, r = i; half < WORD_DEPTH; half++, r += LANES) {
+            pair[half] = r < left ? load_part(from + r * m.stride + c, cols - c) : splat(0);
+            sum += pair[half];
+          }
+          store(square[i], words_across(pair, bf16));
+        }
+        UNROLL for (int i = 0; i < LANES; i++) {
+          x[i] = load(square[i]);
+        }
+      }
+      if (sums) {
+        store(sums + c, load(sums + c) + sum);
+      }
+      transpose(x);
+      UNROLL for (int i = 0; i < LANES; i++) {
+        store(panel + ((c + i) * vectors + v) * LANES, x[i]);
+      }
+    }
+  }
+}
+
+// The vectors of a panel at one step's place. Keeping the address in a register of its own lets each
+// load stay fused with its multiplication.
+INLINE const float *panel_at(const float *panel, uint32_t places, int line, int vectors) {
+  const float *at = panel + (places >> 8 * line & 0xFF) * vectors * LANES;
+  __asm__("" : "+r"(at));
+  return at;
+}
+
+INLINE uint32_t places_of(const struct step *step) {
+  uint32_t places;
+  memcpy(&places, step->place, sizeof places);
+  return places;
+}
+
+#endif

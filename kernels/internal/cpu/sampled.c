@@ -1,0 +1,200 @@
+// The weight gradient of a packed sparse matrix, only where a weight is kept: one dot product along
+// the rows for each. A task takes a block of tiles through all the rows, a panel at a time, with its sums
+// laid out as the tiles' steps are, and adds them to the gradient at the end.
+//
+// A matrix of few tiles has its rows cut into slices, whose sums meet in scratch.
+#include "packed.h"
+
+enum {
+  DOT_ROWS = DOT_VECTORS * LANES * WORD_DEPTH,
+  DOT_PANEL = SPARSE_TILE * DOT_VECTORS * LANES,
+  BLOCK_TILES = 2,  // each way, at most
+};
+_Static_assert(((1 + BLOCK_TILES) * DOT_PANEL + BLOCK_TILES * BLOCK_TILES * SPARSE_TILE * (SPARSE_TILE + 1)) *
+                       4 <=
+                   WORKSPACE_BYTES,
+               "the panels and sums must fit a workspace");
+
+struct sampled_job {
+  const struct product *product;
+  bool bf16;
+  int down, across;              // tiles
+  int block_down, block_across;  // tiles in a block
+  int slices, slice_rows;
+  int64_t tile_floats;  // the sums of a tile's bias, and then of its steps
+};
+
+static void sample_groups(const struct group *group, int lines, const float *dy, const float *x, quad *sums,
+                          struct ahead ahead[2], struct matrix dw) {
+  const int fetch = divide_up(DOT_ROWS * GROUP, lines);
+  for (; lines > 0; lines -= GROUP, group = next_group(group)) {
+    fetch_rows(&ahead[0], fetch);
+    fetch_rows(&ahead[1], fetch);
+    if (group->length[GROUP - 1] == 0) {
+      continue;
+    }
+    vec slope[GROUP][DOT_VECTORS];
+    UNROLL for (int line = 0; line < GROUP; line++) {
+      UNROLL for (int v = 0; v < DOT_VECTORS; v++) {
+        slope[line][v] = load(dy + (group->line[line] * DOT_VECTORS + v) * LANES);
+      }
+    }
+    UNROLL for (int line = 0; line < GROUP; line++) {
+      for (int v = 0; lines > GROUP && v < DOT_VECTORS * LANES; v += 16) {
+        __builtin_prefetch(dy + next_group(group)->line[line] * DOT_VECTORS * LANES + v);
+      }
+    }
+    const struct step *end = group->steps + group->length[GROUP - 1];
+    for (const struct step *step = group->steps; step < end; step++, sums++) {
+      const uint32_t places = places_of(step);
+      __builtin_prefetch((const char *)step + 1024);
+      vec dots[GROUP];
+      UNROLL for (int line = 0; line < GROUP; line++) {
+        const float *column = panel_at(x, places, line, DOT_VECTORS);
+        dots[line] = splat(0);
+        UNROLL for (int v = 0; v < DOT_VECTORS; v++) {
+          dots[line] = multiply_words(slope[line][v], load(column + v * LANES), dots[line]);
+        }
+      }
+      *sums += sum_four(dots);
+      if (dw.data) {
+        UNROLL for (int line = 0; line < GROUP; line++) {
+          __builtin_prefetch(row_of(dw, group->line[line]) + (places >> 8 * line & 0xFF), 0, 2);
+        }
+      }
+    }
+  }
+}
+
+// How many floats of a tile's sums are in use.
+static int64_t sums_in(const struct sampled_job *job, int tile) {
+  const struct product *p = job->product;
+  int64_t floats = SPARSE_TILE;
+  const struct group *group = first_group(p->packed, tile, BY_ROWS);
+  for (int lines = tile_length(p->rows, tile / job->across); lines > 0;
+       lines -= GROUP, group = next_group(group)) {
+    floats += GROUP * group->length[GROUP - 1];
+  }
+  return floats;
+}
+
+static struct matrix gradient_tile(const struct sampled_job *job, int tile) {
+  struct matrix dw = job->product->epilogue.out;
+  dw.data = row_of(dw, tile / job->across * SPARSE_TILE) + tile % job->across * SPARSE_TILE;
+  return dw;
+}
+
+static void add_tile(const struct sampled_job *job, int tile, const float *sums) {
+  const struct product *p = job->product;
+  const struct matrix dw = gradient_tile(job, tile);
+  int lines = tile_length(p->rows, tile / job->across);
+  for (int line = 0; p->a_sums && tile % job->across == 0 && line < lines; line++) {
+    p->a_sums[tile / job->across * SPARSE_TILE + line] += sums[line];
+  }
+  sums += SPARSE_TILE;
+  for (const struct group *group = first_group(p->packed, tile, BY_ROWS); lines > 0;
+       lines -= GROUP, group = next_group(group)) {
+    for (int line = 0; line < GROUP; line++) {
+      float *to = row_of(dw, group->line[line]);
+      for (int i = 0; i < group->length[line]; i++) {
+        to[group->steps[i].place[line]] += sums[i * GROUP + line];
+      }
+    }
+    sums += GROUP * group->length[GROUP - 1];
+  }
+}
+
+static float *slice_sums(const struct sampled_job *job, int slice, int tile) {
+  return job->product->slices + (slice * job->down * job->across + tile) * job->tile_floats;
+}
+
+static void sampled_task(const void *argument, int task, struct worker *worker) {
+  const struct sampled_job *job = argument;
+  const struct product *p = job->product;
+  const int blocks_across = divide_up(job->across, job->block_across);
+  const int blocks = divide_up(job->down, job->block_down) * blocks_across, slice = task / blocks;
+  const int top = task % blocks / blocks_across * job->block_down,
+            down = smaller(job->block_down, job->down - top);
+  const int left = task % blocks_across * job->block_across,
+            across = smaller(job->block_across, job->across - left);
+  const int begin = slice * job->slice_rows, end = smaller((int64_t)begin + job->slice_rows, p->depth);
+  float *dy = worker->space, *x = dy + DOT_PANEL, *sums[BLOCK_TILES][BLOCK_TILES];
+  for (int i = 0; i < down * across; i++) {
+    const int tile = (top + i / across) * job->across + left + i % across;
+    float *own = x + BLOCK_TILES * DOT_PANEL + i * job->tile_floats;
+    sums[i / across][i % across] =
+        memset(job->slices > 1 ? slice_sums(job, slice, tile) : own, 0, sums_in(job, tile) * sizeof(float));
+  }
+
+  for (int row = begin; row < end; row += DOT_ROWS) {
+    const int rows = smaller(DOT_ROWS, end - row), next_rows = smaller(DOT_ROWS, end - row - rows);
+    const bool adding = next_rows == 0 && job->slices == 1;
+    for (int i = 0; i < down; i++) {
+      turn_in(dy, DOT_VECTORS, p->a, row, rows, top + i, job->bf16,
+              p->a_sums && left == 0 ? sums[i][0] : NULL);
+      for (int j = 0; j < across; j++) {
+        const int tile = (top + i) * job->across + left + j;
+        if (i == 0) {
+          turn_in(x + j * DOT_PANEL, DOT_VECTORS, p->b, row, rows, left + j, job->bf16, NULL);
+        }
+        struct ahead ahead[2] = {0};
+        if (j == across - 1) {
+          ahead[0] = i < down - 1 ? ahead_of(p->a, row, rows, top + i + 1)
+                                  : ahead_of(p->a, row + rows, next_rows, top);
+        }
+        if (i == down - 1) {
+          ahead[1] = ahead_of(p->b, row + rows, next_rows, left + j);
+        }
+        sample_groups(first_group(p->packed, tile, BY_ROWS), tile_length(p->rows, top + i), dy,
+                      x + j * DOT_PANEL, (quad *)(sums[i][j] + SPARSE_TILE), ahead,
+                      adding ? gradient_tile(job, tile) : (struct matrix){0});
+        if (adding) {
+          add_tile(job, tile, sums[i][j]);
+        }
+      }
+    }
+  }
+}
+
+static void add_sampled_slices(const void *argument, int tile, struct worker *worker) {
+  (void)worker;
+  const struct sampled_job *job = argument;
+  const int floats = (int)sums_in(job, tile);
+  struct ahead dw = ahead_of(job->product->epilogue.out, tile / job->across * SPARSE_TILE,
+                             tile_length(job->product->rows, tile / job->across), tile % job->across);
+  fetch_rows(&dw, dw.rows);
+  float *total = slice_sums(job, 0, tile);
+  for (int slice = 1; slice < job->slices; slice++) {
+    const float *part = slice_sums(job, slice, tile);
+    for (int i = 0; i < floats; i += LANES) {
+      store_part(total + i, load_part(total + i, floats - i) + load_part(part + i, floats - i), floats - i);
+    }
+  }
+  add_tile(job, tile, total);
+}
+
+PRODUCT(sampled) {
+  struct sampled_job job = {
+      .product = p,
+      .bf16 = run->machine.bf16,
+      .down = tiles_along(p->rows),
+      .across = tiles_along(p->cols),
+      .block_down = BLOCK_TILES,
+      .block_across = BLOCK_TILES,
+      .slice_rows = round_up(divide_up(p->depth, sampled_slices(p->rows, p->cols, p->depth)), DOT_ROWS),
+      .tile_floats = sampled_tile_floats(p->rows, p->cols),
+  };
+  job.slices = divide_up(p->depth, job.slice_rows);
+  int tasks;
+  for (;;) {  // Smaller blocks turn more panels, so they are only for threads that would be idle.
+    tasks = job.slices * divide_up(job.down, job.block_down) * divide_up(job.across, job.block_across);
+    if (tasks % run->machine.threads == 0 || tasks >= 4 * run->machine.threads || job.block_across == 1) {
+      break;
+    }
+    *(job.block_down > 1 ? &job.block_down : &job.block_across) = 1;
+  }
+  espalier_parallel(run, sampled_task, &job, tasks);
+  if (job.slices > 1) {
+    espalier_parallel(run, add_sampled_slices, &job, job.down * job.across);
+  }
+}
