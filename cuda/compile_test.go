@@ -11,6 +11,7 @@ import (
 
 	"github.com/espalier/espalier/cuda"
 	"github.com/espalier/espalier/cuda/internal/cudatest"
+	"github.com/espalier/espalier/cuda/sim"
 )
 
 func sharedArraySource(rows, columns string) cuda.Source {
@@ -84,6 +85,16 @@ func TestReportsRegistersAndSpills(t *testing.T) {
 func TestAnErrorHasTheCompilersMessage(t *testing.T) {
 	_, err := cudatest.RealCompiler(t).Compile(sharedArraySource("unheard_of", "1"), "sm_80")
 	assert.ErrorContains(t, err, `array.cu(3): error: identifier "unheard_of" is undefined`)
+}
+
+func TestLoadingAToolkitDoesNotChangeADevicesCompiler(t *testing.T) {
+	sim.Require(t)
+	toolkit := cudatest.RealCompiler(t)
+	devices, err := cuda.Devices()
+	require.NoError(t, err)
+	compiler, err := devices[0].Compiler()
+	require.NoError(t, err)
+	assert.NotEqual(t, toolkit.Path, compiler.Path)
 }
 
 func TestFindsNVRTCAmongPipPackages(t *testing.T) {

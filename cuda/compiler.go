@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"unsafe"
 )
 
@@ -46,6 +47,17 @@ var (
 	pipPackages  = map[int]string{12: "nvidia-cuda-nvrtc-cu12", 13: "nvidia-cuda-nvrtc"}
 )
 
+// onLoaderPath must first be called before any NVRTC is loaded from a folder, since from then on the loader
+// answers a bare name with that one.
+var onLoaderPath = sync.OnceValue(func() (libraries []string) {
+	for _, name := range libraryNames {
+		if compiler, err := openCompiler(name); err == nil {
+			libraries = append(libraries, compiler.Path)
+		}
+	}
+	return libraries
+})
+
 func defaultLibraries() []string {
 	var roots []string
 	for _, name := range []string{"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"} {
@@ -58,7 +70,7 @@ func defaultLibraries() []string {
 	}
 	toolkits, _ := filepath.Glob("/usr/local/cuda*") // The pattern is well formed.
 	roots = append(append(roots, toolkits...), "/opt/cuda", "/opt/conda", "/usr/local", "/usr")
-	return slices.Concat(libraryNames, librariesUnder(roots))
+	return slices.Concat(onLoaderPath(), librariesUnder(roots))
 }
 
 func librariesUnder(roots []string) []string {
@@ -79,12 +91,10 @@ func librariesUnder(roots []string) []string {
 
 // findCompiler returns the first library that loads and that fits accepts.
 func findCompiler(libraries []string, fits func(*Compiler) error, recommend int) (*Compiler, error) {
+	onLoaderPath()
 	var reasons []string
 	for _, library := range libraries {
 		compiler, err := openCompiler(library)
-		if err != nil && !filepath.IsAbs(library) {
-			continue // It is not on the loader's path.
-		}
 		if err == nil {
 			err = fits(compiler)
 		}

@@ -52,6 +52,16 @@ func TestCompilerMustSuitTheDriverAndTheChip(t *testing.T) {
 	}
 }
 
+func TestExtentsDefaultToOneAndNeverWrap(t *testing.T) {
+	extents, err := Dim{X: 5, Z: 2}.extents()
+	require.NoError(t, err)
+	assert.Equal(t, [3]uint32{5, 1, 2}, extents)
+	for _, bad := range []Dim{{X: -1}, {X: 1, Y: 1<<32 + 1}} {
+		_, err := bad.extents()
+		assert.ErrorContains(t, err, "out of range")
+	}
+}
+
 func TestArgumentsAreLaidEndToEnd(t *testing.T) {
 	type padded struct {
 		flag  bool

@@ -7,7 +7,7 @@ import (
 	"github.com/espalier/espalier/internal/units"
 )
 
-// ErrNoGPU, which may come wrapped with the reason, means that this process has no NVIDIA GPU.
+// ErrNoGPU means that this process has no NVIDIA GPU. It may come wrapped with the reason.
 var ErrNoGPU = errors.New("no NVIDIA GPU")
 
 // An UnusableError reports something missing that keeps a GPU from being used.

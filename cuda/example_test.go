@@ -35,6 +35,6 @@ func Example() {
 	memory, stream := must(context.Alloc(6)), must(context.NewStream())
 	check(stream.Launch(squares, cuda.Shape{Grid: cuda.Dim{X: 1}, Block: cuda.Dim{X: 6}}, memory.Pointer()))
 	check(stream.Read(out, memory.Pointer()))
-	fmt.Println(out)
+	fmt.Printf("%d\n", out)
 	// Output: [0 1 4 9 16 25]
 }

@@ -133,7 +133,7 @@ func TestProbeLanguage(t *testing.T) {
 
 		const x = 0.75
 		wantMath := []float64{
-			1 / math.Sqrt(x), math.Exp(x), math.Exp(x), math.Log(x), math.Log2(x), math.Pow(x, 3), x / 3,
+			1 / math.Sqrt(x), math.Exp(x), math.Exp(x), math.Log(x), math.Log2(x), x * x * x, x / 3,
 			math.Tanh(x), math.Erf(x), math.Erfc(x), math.Expm1(x), math.Log1p(x), math.Sin(x), math.Cos(x), 1, 1 / x, 8 * x,
 		}
 		out := r.Reserve(int64(4 * len(wantMath)))
