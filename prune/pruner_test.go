@@ -84,7 +84,7 @@ func TestMakingPermanentKeepsTheZerosAndLiftsTheMask(t *testing.T) {
 	})
 }
 
-func TestAnEventAsJSONAndAsText(t *testing.T) {
+func TestAnEventSurvivesJSON(t *testing.T) {
 	r := start(t, onCPU(t), prune.Config{Scope: prune.Global, Schedule: prune.OneShot{Final: 0.5, Step: 3}},
 		row("a", 1, 2), row("b", 3, 4))
 	event := r.follow(3)[0]
@@ -94,7 +94,6 @@ func TestAnEventAsJSONAndAsText(t *testing.T) {
 	var again prune.Event
 	require.NoError(t, json.Unmarshal(text, &again))
 	assert.Equal(t, event, again)
-	assert.Equal(t, "step 3: pruned 2 weights (global), sparsity 50.00%; no weights are left in a", event.String())
 }
 
 func TestAPrunerNeedsASessionThatCanServeIt(t *testing.T) {

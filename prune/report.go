@@ -1,10 +1,6 @@
 package prune
 
-import (
-	"fmt"
-	"slices"
-	"strings"
-)
+import "slices"
 
 // An Event tells of one change to the masks. Its figures come from their bits.
 type Event struct {
@@ -16,25 +12,6 @@ type Event struct {
 	Emptied  []string `json:"emptied,omitempty"` // matrices that lost their last weight
 	Rewound  bool     `json:"rewound,omitempty"` // whether a [Lottery] began a round
 	Note     string   `json:"note,omitempty"`    // what did not go as configured, and why
-}
-
-// String describes the event in one line.
-func (e Event) String() string {
-	text := fmt.Sprintf("step %d: pruned %d weights (%v)", e.Step, e.Count, e.Scope)
-	if e.Regrown > 0 {
-		text = fmt.Sprintf("step %d: dropped %d weights and regrew %d", e.Step, e.Count, e.Regrown)
-	}
-	text += fmt.Sprintf(", sparsity %.2f%%", 100*e.Sparsity)
-	if e.Rewound {
-		text += "; rewound"
-	}
-	if len(e.Emptied) > 0 {
-		text += "; no weights are left in " + strings.Join(e.Emptied, ", ")
-	}
-	if e.Note != "" {
-		text += "; " + e.Note
-	}
-	return text
 }
 
 // A Report is the state of the matrices that take part in pruning, measured from their masks. Vectors
