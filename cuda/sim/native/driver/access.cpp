@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include "traffic.h"
+
 namespace sim {
 namespace {
 
@@ -72,7 +74,11 @@ void *sim_static_shared(const void *key, Address bytes, Address alignment) {
   return open_shared(granule, shared_start(granule) + alignment, bytes);
 }
 
-void sim_stray_access(Address address, Address bytes, const char *verb) {
+void sim_stray_access(Address address, Address bytes, const char *verb, const void *site) {
+  if (running && sim_address_map.allows(address, bytes)) {
+    note_plain_access(address, bytes, strcmp(verb, "writes") == 0, site);
+    return;
+  }
   // With no thread running, a module is setting its own variables as it loads.
   if (!running || (address >= running_launch->image.begin && address + bytes <= running_launch->image.end) ||
       is_pinned(address, bytes)) {
@@ -104,6 +110,10 @@ void sim_copy_async(void *shared, const void *global, int source_bytes) {
                                   source_bytes, describe(from).c_str()));
   }
   require_aligned("cp.async", from);
+  if (counting_traffic()) {
+    note_access(Route::kAsyncStore, to, kRowBytes, __builtin_return_address(0));
+    note_access(Route::kAsyncLoad, from, source_bytes, __builtin_return_address(0));
+  }
   fill_with_garbage(to, kRowBytes);
   running->copies.push_back({to, from, source_bytes, running->groups});
 }

@@ -6,4 +6,5 @@
 #include "memory.cpp"
 #include "module.cpp"
 #include "stream.cpp"
+#include "traffic.cpp"
 #include "warp.cpp"

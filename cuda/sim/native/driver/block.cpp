@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "traffic.h"
+
 #pragma GCC visibility push(default)
 uint3 sim_thread_index, sim_block_index, sim_block_extent, sim_grid_extent;
 #pragma GCC visibility pop
@@ -41,6 +43,9 @@ void make_stacks(unsigned count) {
 }
 
 void wake(Warp &warp, unsigned lanes) {
+  if (counting_traffic() && lanes == warp.alive) {
+    count_traffic(warp);
+  }
   const uint64_t random = next_random();
   const unsigned step = random | 1, start = random >> 32;
   for (unsigned i = 0; i < kLanes; i++) {
@@ -120,6 +125,9 @@ void end_thread() {
   Warp &warp = *running->warp;
   warp.alive &= ~(1u << running->lane);
   alive_count--;
+  if (counting_traffic() && !warp.alive) {
+    count_traffic(warp);
+  }
   for_each_lane(warp.waiting, [&](unsigned lane) {
     if (warp.waiting >> lane & 1) {
       try_collective(warp.lanes[lane]);

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "access.h"
+#include "traffic.h"
 
 namespace sim {
 namespace {
@@ -146,6 +147,9 @@ long long sim_vote(Vote vote, unsigned mask, long long value) {
 void sim_ldmatrix(unsigned *out, const void *row, int matrices, bool transposed) {
   if (static_cast<int>(running->lane) < 8 * matrices) {
     require_shared_row("ldmatrix", reinterpret_cast<Address>(row));
+    if (counting_traffic()) {
+      note_access(Route::kMatrixLoad, reinterpret_cast<Address>(row), kRowBytes, __builtin_return_address(0));
+    }
   }
   running->inputs[0] = row;
   running->output = out;

@@ -33,9 +33,11 @@ struct Span {
 struct AddressMap {
   Address base;
   Span *spans;  // for each granule, the block that kernels may touch
+  // How much of the region a kernel may touch without telling the driver: none while traffic is counted.
+  Address unwatched_bytes = kRegionBytes;
 
-  bool allows(Address address, Address bytes) const {
-    if (address - base >= kRegionBytes) {
+  bool allows(Address address, Address bytes, Address region_bytes = kRegionBytes) const {
+    if (address - base >= region_bytes) {
       return false;
     }
     const Span &span = spans[(address - base) / kGranuleBytes];
@@ -49,8 +51,10 @@ enum class Vote { kBallot, kMatch, kAdd, kMin, kMax };
 
 SIM_EXPORT sim::AddressMap sim_address_map;
 
-// Returns only if the access, which the map does not allow, is to a constant or to pinned memory.
-SIM_EXPORT void sim_stray_access(sim::Address address, sim::Address bytes, const char *verb);
+// For an access that is watched, or that the map does not allow. From the latter it returns only if it is
+// to a constant or to pinned memory.
+SIM_EXPORT void sim_stray_access(sim::Address address, sim::Address bytes, const char *verb,
+                                 const void *site);
 SIM_EXPORT __attribute__((noreturn)) void sim_misaligned(sim::Address address, sim::Address alignment,
                                                          const char *file, unsigned line);
 SIM_EXPORT __attribute__((noreturn)) void sim_trap(const char *reason, const char *file, unsigned line);

@@ -5,10 +5,10 @@
 
 namespace {
 
-inline void check(const void *pointer, sim::Address bytes, const char *verb) {
+inline __attribute__((always_inline)) void check(const void *pointer, sim::Address bytes, const char *verb) {
   const auto address = reinterpret_cast<sim::Address>(pointer);
-  if (__builtin_expect(!sim_address_map.allows(address, bytes), false)) {
-    sim_stray_access(address, bytes, verb);
+  if (__builtin_expect(!sim_address_map.allows(address, bytes, sim_address_map.unwatched_bytes), false)) {
+    sim_stray_access(address, bytes, verb, __builtin_return_address(0));
   }
 }
 
