@@ -2,8 +2,6 @@ package nn_test
 
 import (
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -47,14 +45,7 @@ func (r run) train(t *testing.T, steps int) (norm float64) {
 func saved(t *testing.T, list func() ([]safetensors.Tensor, error)) *safetensors.File {
 	tensors, err := list()
 	require.NoError(t, err)
-	out, err := os.Create(filepath.Join(t.TempDir(), "saved.safetensors"))
-	require.NoError(t, err)
-	require.NoError(t, safetensors.Write(out, nil, tensors))
-	require.NoError(t, out.Close())
-	file, err := safetensors.Open(out.Name())
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, file.Close()) })
-	return file
+	return testbed.Saved(t, tensors)
 }
 
 func TestThePlanIsAllThatIsEverAllocated(t *testing.T) {

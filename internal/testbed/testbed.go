@@ -3,6 +3,8 @@ package testbed
 
 import (
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,6 +13,7 @@ import (
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/kernels/device"
 	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/nn/safetensors"
 )
 
 // Open opens a device until the test ends.
@@ -49,4 +52,17 @@ func Pairs(seed uint64, vocab int, lengths ...int) []nn.Example {
 		}
 	}
 	return batch
+}
+
+// Saved writes tensors to a file, and opens that until the test ends.
+func Saved(t testing.TB, tensors []safetensors.Tensor) *safetensors.File {
+	t.Helper()
+	out, err := os.Create(filepath.Join(t.TempDir(), "saved.safetensors"))
+	require.NoError(t, err)
+	require.NoError(t, safetensors.Write(out, nil, tensors))
+	require.NoError(t, out.Close())
+	file, err := safetensors.Open(out.Name())
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, file.Close()) })
+	return file
 }

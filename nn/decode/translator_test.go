@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -139,4 +141,54 @@ func TestAnyNumberOfSentencesStaysInsideTheLimit(t *testing.T) {
 
 	_, err = decode.New(dev, model, weights, decode.Options{MemoryLimit: 1000})
 	assert.ErrorAs(t, err, new(*kernels.OutOfMemoryError))
+}
+
+// withUnderMasks returns the model's weights with every fourth pruned, and the given value in its place.
+func withUnderMasks(t *testing.T, value float32) *safetensors.File {
+	require.NoError(t, teach())
+	var tensors []safetensors.Tensor
+	for _, p := range model.Parameters().All() {
+		values, err := weights.Float32s(p.Name())
+		require.NoError(t, err)
+		tensors = append(tensors, safetensors.Float32Tensor(p.Name(), p.Shape(), values))
+		if !p.IsMatrix() {
+			continue
+		}
+		for i := 0; i < len(values); i += 4 {
+			values[i] = value
+		}
+		tensors = append(tensors, safetensors.Tensor{
+			Info: safetensors.Info{Name: nn.MaskPrefix + p.Name(), DType: safetensors.U8, Shape: []int{p.Shape()[0], p.Shape()[1] / 8}},
+			Write: func(w io.Writer) error {
+				_, err := w.Write(bytes.Repeat([]byte{0b11101110}, len(values)/8))
+				return err
+			},
+		})
+	}
+	return testbed.Saved(t, tensors)
+}
+
+func TestGarbageUnderMasksReachesNoResult(t *testing.T) {
+	batch := testbed.Pairs(1, 12, 4, 5, 2, 3)
+	testbed.OnEach(t, kernels.AutoPrecision, func(t *testing.T, dev kernels.Device) {
+		results := func(under float32) (all []any) {
+			file := withUnderMasks(t, under)
+			s := nn.NewSession(dev, model.Parameters(), nn.Options{Optimizer: nn.SGD{}})
+			capacity := nn.Capacity{}.Cover(batch)
+			learn, evaluate := s.Graph(nn.GraphOptions{Capacity: capacity, Training: true}), s.Graph(nn.GraphOptions{Capacity: capacity})
+			learn.Backward(model.Loss(learn))
+			loss := model.Loss(evaluate)
+			testbed.Start(t, s)
+			require.NoError(t, errors.Join(s.LoadModel(file), learn.Run(batch), evaluate.Run(batch)))
+			total, err := loss.Take().Wait()
+			require.NoError(t, err)
+
+			translator, err := decode.New(dev, model, file, decode.Options{BatchTokens: 16, MaxLength: 6})
+			require.NoError(t, err)
+			translations, err := translator.Translate(t.Context(), sources[1:3])
+			require.NoError(t, errors.Join(err, translator.Close()))
+			return []any{testbed.Collect(t, s, s.Gradient), total, translations}
+		}
+		assert.Equal(t, results(0), results(float32(math.NaN())))
+	})
 }

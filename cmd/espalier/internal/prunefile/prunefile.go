@@ -42,6 +42,10 @@ func (j Job) Run(device kernels.Device) (result Result, err error) {
 		return result, err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
+	if file.Metadata()["espalier.run"] != "" {
+		return result, fault.Input("%s is a checkpoint, whose training state and checksum would no longer fit its weights: "+
+			"prune the run's model.safetensors, or train on from it with --init", j.In)
+	}
 	set, leftOut := declare(file, j.Config.Include)
 	if !slices.ContainsFunc(set.All(), (*nn.Parameter).IsMatrix) {
 		return result, fault.Input("%s has nothing to prune: no F32, F16 or BF16 tensor of two or more dimensions, "+
