@@ -83,6 +83,8 @@ var intrinsics = []struct {
 	{0, "__float2int_rn(i - 20.5f)", func(i int, _ uint32) uint32 { return uint32(int32(math.RoundToEven(float64(i) - 20.5))) }},
 	{0, "__float2int_rz((i - 1) * 1e10f)", func(i int, _ uint32) uint32 { return [...]uint32{1 << 31, 0, 1<<31 - 1}[min(i, 2)] }},
 	{0, "__float2uint_rd(i - 3.5f)", func(i int, _ uint32) uint32 { return uint32(max(i-4, 0)) }},
+	{0, "__float2int_rn(NAN + i)", func(int, uint32) uint32 { return 0 }},
+	{0, "__double2int_rn(__longlong_as_double(~0ull - i))", func(int, uint32) uint32 { return 1 << 31 }},
 	{0, "fmaxf(NAN, i) + min(1.0f * i, NAN)", func(i int, _ uint32) uint32 { return uint32(2 * i) }},
 	{0, "max(i - 9, 3u)", func(i int, _ uint32) uint32 { return max(uint32(i-9), 3) }},
 }

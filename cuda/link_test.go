@@ -89,6 +89,25 @@ func TestNamesTheStubForWhatItIs(t *testing.T) {
 	assert.Contains(t, devicesOfChild(t, "LD_LIBRARY_PATH="+folder), "the toolkit's stub")
 }
 
+func TestRequiringAGPURefusesTheSimulator(t *testing.T) {
+	sim.Require(t)
+	log := filepath.Join(t.TempDir(), "log")
+	run := func(required string) ([]byte, error) {
+		child := exec.CommandContext(t.Context(), ownPath(t), "-test.run=^$", "-test.testlogfile="+log)
+		child.Env = append(os.Environ(), "ESPALIER_REQUIRE_GPU="+required)
+		return child.CombinedOutput()
+	}
+	output, err := run("")
+	require.NoError(t, err, "%s", output)
+	inputs, err := os.ReadFile(log)
+	require.NoError(t, err)
+	assert.Contains(t, string(inputs), "getenv ESPALIER_REQUIRE_GPU\n", "go test would reuse this pass")
+
+	output, err = run("1")
+	assert.Error(t, err)
+	assert.Contains(t, string(output), "this is the simulator")
+}
+
 func TestReportsWhatTheDriverFinds(t *testing.T) {
 	sim.Require(t)
 	environment, err := sim.Env(sim.Options{Chips: []int{61, 120}, Memory: 12345})

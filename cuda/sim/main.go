@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"syscall"
@@ -21,7 +22,33 @@ func Main(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "FAIL:", err)
 		os.Exit(1)
 	}
-	os.Exit(m.Run())
+	status := m.Run()
+	if err := declareVariables(); err != nil {
+		fmt.Fprintln(os.Stderr, "FAIL:", err)
+		status = 1
+	}
+	os.Exit(status)
+}
+
+// declareVariables tells `go test` that the result depends on the variables that choose the driver. It sees
+// only those read during m.Run, and would otherwise offer a cached pass on the simulator as one on a GPU.
+func declareVariables() error {
+	path := flag.Lookup("test.testlogfile").Value.String()
+	if path == "" {
+		return nil
+	}
+	log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{
+		"ESPALIER_REQUIRE_GPU", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH", "CXX",
+		"ESPALIER_SIM_CHIPS", "ESPALIER_SIM_SEED", "ESPALIER_SIM_MEMORY", "ESPALIER_SIM_DRY", "ESPALIER_SIM_FAIL_ALLOCATION",
+	} {
+		_, writeErr := fmt.Fprintln(log, "getenv", name)
+		err = cmp.Or(err, writeErr)
+	}
+	return cmp.Or(err, log.Close())
 }
 
 func chooseDriver() error {

@@ -163,8 +163,11 @@ inline float __double2float_rn(double x) {
 
 namespace sim {
 
-template <class Integer>
-Integer saturate(double whole) {
+template <class Integer, class Real>
+Integer saturate(Real whole) {
+  if (whole != whole) {
+    return sizeof(Real) == 4 && sizeof(Integer) == 4 ? 0 : Integer{1} << (8 * sizeof(Integer) - 1);
+  }
   constexpr bool is_signed = Integer(-1) < 0;
   constexpr Integer high = ~0ull >> (64 - 8 * sizeof(Integer) + is_signed), low = ~high;
   if (whole >= static_cast<double>(high)) {
@@ -173,7 +176,7 @@ Integer saturate(double whole) {
   if (whole <= static_cast<double>(low)) {
     return low;
   }
-  return whole != whole ? 0 : static_cast<Integer>(whole);
+  return static_cast<Integer>(whole);
 }
 
 }  // namespace sim
