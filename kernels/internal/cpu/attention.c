@@ -1,7 +1,7 @@
 // Attention, one head of one sequence at a time, in blocks of queries and keys. Scores are held as
 // [key][query], with a query in each lane, so that the softmax needs no sums across lanes. All the
 // arithmetic is float32, at either precision.
-#include "vector.h"
+#include "product.h"
 
 enum { QUERY_BLOCK = 2 * LANES, KEY_BLOCK = 64, WIDTH_BLOCK = 128, SMALL_ROWS = REGISTERS == 32 ? 8 : 4 };
 
@@ -14,6 +14,12 @@ struct rows {
 struct elements {
   const float *data;
   int64_t down, across;
+};
+
+// The next task's part of each matrix. Heads are so little work that memory would set their pace.
+struct coming {
+  struct ahead parts[8];
+  int count;
 };
 
 INLINE void small_tile(struct rows c, struct elements a, struct rows b, int height, int rows, int vectors,
@@ -47,14 +53,17 @@ INLINE void small_tile(struct rows c, struct elements a, struct rows b, int heig
 }
 
 // C = A·B, or C += A·B, for matrices that fit the first-level cache.
-static void small_product(struct rows c, struct elements a, struct rows b, int rows, int cols, int depth,
-                          bool add) {
+static void small_product(struct coming *coming, struct rows c, struct elements a, struct rows b, int rows,
+                          int cols, int depth, bool add) {
   for (int col = 0; col < cols;) {
     bool wide = cols - col >= 2 * LANES;
     for (int row = 0; row < rows;) {
       struct rows to = {c.data + row * c.stride + col, c.stride}, by = {b.data + col, b.stride};
       struct elements from = {a.data + row * a.down, a.down, a.across};
       int left = rows - row;
+      for (int i = 0; i < coming->count; i++) {
+        fetch_some(&coming->parts[i]);
+      }
       if (!wide) {
         small_tile(to, from, by, SMALL_ROWS, left, 1, cols - col, depth, add);
         row += SMALL_ROWS;
@@ -76,6 +85,7 @@ struct block {
   int query, queries, key, keys;  // first rows and counts
   int horizon;                    // query i of the block sees its keys up to horizon + i
   float scale;
+  struct coming *coming;
 };
 
 INLINE struct rows rows_at(struct matrix m, int row, const struct block *b) {
@@ -101,8 +111,9 @@ static void score_block(float *scores, struct rows keys, struct rows queries, co
         }
       }
     }
-    small_product((struct rows){scores, QUERY_BLOCK}, (struct elements){keys.data + col, keys.stride, 1},
-                  (struct rows){turned[0], QUERY_BLOCK}, b->keys, round_up(b->queries, LANES), cols, col > 0);
+    small_product(b->coming, (struct rows){scores, QUERY_BLOCK},
+                  (struct elements){keys.data + col, keys.stride, 1}, (struct rows){turned[0], QUERY_BLOCK},
+                  b->keys, round_up(b->queries, LANES), cols, col > 0);
   }
 }
 
@@ -152,8 +163,8 @@ static void attend_once(const struct attention *op, struct block b, int head) {
       scale_row(out.data, b.width, shrink);
     }
     total += sum_lanes(sum);
-    small_product(out, (struct elements){scores, 0, 1}, rows_at(op->v, b.key + first, &b), 1, b.width, keys,
-                  first > 0);
+    small_product(b.coming, out, (struct elements){scores, 0, 1}, rows_at(op->v, b.key + first, &b), 1,
+                  b.width, keys, first > 0);
   }
   scale_row(out.data, b.width, 1 / total);
   row_of(op->log_sum, b.query)[head] = largest + logf(total);
@@ -202,8 +213,8 @@ static void attend(const struct attention *op, struct block all, int head) {
       for (int q = 0; key > 0 && q < b.queries; q++) {
         scale_row(out.data + q * out.stride, b.width, shrink[q]);
       }
-      small_product(out, (struct elements){scores, 1, QUERY_BLOCK}, rows_at(op->v, b.key, &b), b.queries,
-                    b.width, b.keys, key > 0);
+      small_product(b.coming, out, (struct elements){scores, 1, QUERY_BLOCK}, rows_at(op->v, b.key, &b),
+                    b.queries, b.width, b.keys, key > 0);
     }
     for (int q = 0; q < b.queries; q++) {
       scale_row(out.data + q * out.stride, b.width, 1 / total[q]);
@@ -237,22 +248,20 @@ static void attend_backward(const struct attention *op, struct block all, int he
           store(slopes + at, weight * (load(slopes + at) - load(mean_slope + q)));
         }
       }
-      small_product(rows_at(op->dv, b.key, &b), (struct elements){weights, QUERY_BLOCK, 1}, d_out, b.keys,
-                    b.width, b.queries, query < last);
-      small_product(rows_at(op->dk, b.key, &b), (struct elements){slopes, QUERY_BLOCK, 1}, queries, b.keys,
-                    b.width, b.queries, query < last);
-      small_product(rows_at(op->dq, b.query, &b), (struct elements){slopes, 1, QUERY_BLOCK}, keys, b.queries,
-                    b.width, b.keys, key > 0);
+      small_product(b.coming, rows_at(op->dv, b.key, &b), (struct elements){weights, QUERY_BLOCK, 1}, d_out,
+                    b.keys, b.width, b.queries, query < last);
+      small_product(b.coming, rows_at(op->dk, b.key, &b), (struct elements){slopes, QUERY_BLOCK, 1}, queries,
+                    b.keys, b.width, b.queries, query < last);
+      small_product(b.coming, rows_at(op->dq, b.query, &b), (struct elements){slopes, 1, QUERY_BLOCK}, keys,
+                    b.queries, b.width, b.keys, key > 0);
     }
   }
 }
 
-static void attention_task(const void *arguments, int task, struct worker *worker) {
-  (void)worker;
-  const struct attention *op = arguments;
-  int sequence = task / op->heads, head = task % op->heads, width = op->q.cols / op->heads;
+static struct block head_of(const struct attention *op, int task) {
+  const int sequence = task / op->heads, width = op->q.cols / op->heads;
   struct block all = {
-      .col = head * width,
+      .col = task % op->heads * width,
       .width = width,
       .query = op->queries.start[sequence],
       .queries = op->queries.length[sequence],
@@ -261,7 +270,32 @@ static void attention_task(const void *arguments, int task, struct worker *worke
       .scale = 1 / sqrtf((float)width),
   };
   all.horizon = op->causal ? all.keys - all.queries : all.keys;
-  (op->d_out.data ? attend_backward : attend)(op, all, head);
+  return all;
+}
+
+// The op's count of sequences is the live one.
+static void attention_task(const void *arguments, int task, struct worker *worker) {
+  (void)worker;
+  const struct attention *op = arguments;
+  const bool backward = op->d_out.data;
+  struct block all = head_of(op, task);
+  struct coming coming;
+  coming.count = 0;
+  all.coming = &coming;
+  if (all.queries > 1 && task + 1 < op->sequences * op->heads) {
+    const struct block next = head_of(op, task + 1);
+    const int tiles = divide_up(all.keys, SMALL_ROWS) * (backward ? 2 + 3 * divide_up(all.width, 2 * LANES)
+                                                                  : 1 + divide_up(all.width, 2 * LANES));
+    const struct matrix *by_query[] = {&op->q, &op->out, &op->d_out, &op->dq},
+                        *by_key[] = {&op->k, &op->v, &op->dk, &op->dv};
+    for (int i = 0; i < (backward ? 4 : 2); i++) {
+      coming.parts[coming.count++] =
+          ahead_in(*by_query[i], next.query, smaller(next.queries, KEY_BLOCK), next.col, next.width, tiles);
+      coming.parts[coming.count++] =
+          ahead_in(*by_key[i], next.key, smaller(next.keys, KEY_BLOCK), next.col, next.width, tiles);
+    }
+  }
+  (backward ? attend_backward : attend)(op, all, task % op->heads);
 }
 
 // Computes the gradient if the op has one.
@@ -272,5 +306,7 @@ KERNEL(attention) {
     run->account->flops +=
         (op->d_out.data ? 10.0 : 4.0) * op->queries.length[i] * op->keys.length[i] * op->q.cols;
   }
-  espalier_parallel(run, attention_task, op, sequences * op->heads);
+  struct attention live = *op;
+  live.sequences = sequences;
+  espalier_parallel(run, attention_task, &live, sequences * op->heads);
 }

@@ -24,6 +24,7 @@ struct dense_job {
   bool bf16;
   int first, length;  // of the pass
   int block_cols, blocks, row_tasks;
+  int block_step;  // from a thread's block to its next, counting on into the next pass
 };
 
 // One vector of words from the rows, from `row` on, that make up a word. The depth ends at `last`.
@@ -137,9 +138,14 @@ static __attribute__((noinline)) void pack_turned(float *to, struct matrix m, st
   }
 }
 
-// Multiplies a strip of A, whose words lie `step` apart, by a panel of B.
+// What is fetched while a tile is computed: its place in C and in the epilogue's other matrix, and some
+// of what comes next of A and of B.
+enum { AHEAD_OUT, AHEAD_OTHER, AHEAD_A, AHEAD_B, AHEADS };
+
+// Multiplies a strip of A, whose words lie `step` apart, by a panel of B, in TILE_ROWS turns.
 static __attribute__((noinline)) void multiply_tile(const float *const strip[TILE_ROWS], int64_t step,
-                                                    const float *panel, int words, float *tile) {
+                                                    const float *panel, int words, float *tile,
+                                                    struct ahead ahead[AHEADS]) {
   vec sums[TILE_ROWS][TILE_VECTORS];
   const float *a[TILE_ROWS];
   UNROLL for (int r = 0; r < TILE_ROWS; r++) {
@@ -148,22 +154,28 @@ static __attribute__((noinline)) void multiply_tile(const float *const strip[TIL
       sums[r][v] = splat(0);
     }
   }
-  const float *end = panel + words * TILE_COLS;
+  const int each = (words + TILE_ROWS - 1) / TILE_ROWS;
   int64_t at = 0;
   do {
-    vec b[TILE_VECTORS];
-    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
-      b[v] = load(panel + v * LANES);
+    UNROLL for (int i = 0; i < AHEADS; i++) {
+      fetch_some(&ahead[i]);
     }
-    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-      vec x = splat_from(a[r] + at);
+    const float *end = panel + smaller(each, words) * TILE_COLS;
+    do {
+      vec b[TILE_VECTORS];
       UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
-        sums[r][v] = multiply_words(x, b[v], sums[r][v]);
+        b[v] = load(panel + v * LANES);
       }
-    }
-    at += step;
-    panel += TILE_COLS;
-  } while (panel < end);
+      UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+        vec x = splat_from(a[r] + at);
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+          sums[r][v] = multiply_words(x, b[v], sums[r][v]);
+        }
+      }
+      at += step;
+      panel += TILE_COLS;
+    } while (panel < end);
+  } while ((words -= each) > 0);
   UNROLL for (int r = 0; r < TILE_ROWS; r++) {
     UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
       store(tile + r * TILE_COLS + v * LANES, sums[r][v]);
@@ -171,12 +183,28 @@ static __attribute__((noinline)) void multiply_tile(const float *const strip[TIL
   }
 }
 
-INLINE void prefetch_tile(struct matrix m, int row, int col, int rows) {
-  for (int r = 0; m.data && r < rows; r++) {
-    UNROLL for (int c = 0; c < TILE_COLS; c += 16) {
-      __builtin_prefetch(row_of(m, row + r) + col + c, 0, 2);
-    }
-  }
+// A block of B: its columns, and its part of the depth.
+struct span {
+  int col, cols, first, length;
+};
+
+static struct span span_of(const struct dense_job *job, int block) {
+  const struct product *p = job->product;
+  const int col = block % job->blocks * job->block_cols;
+  const int first = smaller(job->first + (int64_t)(block / job->blocks) * job->length, p->depth);
+  return (struct span){col, smaller(job->block_cols, p->cols - col), first,
+                       smaller(job->length, p->depth - first)};
+}
+
+// A task's share of the block that its thread will most likely pack next. The last few fetch it.
+static struct ahead next_block(const struct dense_job *job, int block, int row_task, int turns) {
+  const struct product *p = job->product;
+  const struct span next = span_of(job, block + job->block_step);
+  const int shares = smaller(4, job->row_tasks), share = row_task - (job->row_tasks - shares);
+  const int rows = p->b_transposed ? next.cols : next.length, from = rows * share / shares;
+  const int count = share < 0 ? 0 : rows * (share + 1) / shares - from;
+  return p->b_transposed ? ahead_in(p->b, next.col + from, count, next.first, next.length, turns)
+                         : ahead_in(p->b, next.first + from, count, next.col, next.cols, turns);
 }
 
 // A slice holds its part of C, and then of a_sums, in rows of whole vectors.
@@ -189,11 +217,11 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
   const struct dense_job *job = argument;
   const struct product *p = job->product;
   const bool bf16 = job->bf16;
-  int block = task / job->row_tasks, slice = block / job->blocks;
-  int row = task % job->row_tasks * TASK_ROWS, rows = smaller(TASK_ROWS, p->rows - row);
-  int col = block % job->blocks * job->block_cols, cols = smaller(job->block_cols, p->cols - col);
-  int first = job->first + slice * job->length, length = smaller(job->length, p->depth - first);
-  int words = divide_up(length, WORD_DEPTH);
+  const int block = task / job->row_tasks, slice = block / job->blocks;
+  const int row = task % job->row_tasks * TASK_ROWS, rows = smaller(TASK_ROWS, p->rows - row);
+  const struct span span = span_of(job, block);
+  const int col = span.col, cols = span.cols, first = span.first, length = span.length;
+  const int words = divide_up(length, WORD_DEPTH), tiles = divide_up(cols, TILE_COLS);
   struct epilogue e = p->slices ? (struct epilogue){.out = slice_of(p, slice)} : job->epilogue;
 
   float *b = worker->space, *copy = b + BLOCK_WORDS;
@@ -217,6 +245,15 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
     }
   }
 
+  struct ahead ahead[AHEADS] = {[AHEAD_B] = next_block(job, block, task % job->row_tasks, rows * tiles)};
+  if (p->a_transposed) {
+    const bool wraps = row + rows == p->rows;
+    const struct span next = wraps ? span_of(job, block + job->block_step) : span;
+    const int next_row = wraps ? 0 : row + rows;
+    ahead[AHEAD_A] = ahead_in(p->a, next.first, next.length, next_row, smaller(TASK_ROWS, p->rows - next_row),
+                              rows * tiles);
+  }
+  const int a_share = round_up(divide_up(length, tiles), 16);
   for (int top = 0; top < rows; top += TILE_ROWS) {
     int height = smaller(TILE_ROWS, rows - top);
     const float *strip[TILE_ROWS];
@@ -229,10 +266,6 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
         strip[r] = copy + r * A_STRIDE;
         for (int word = 0; word < words; word += LANES) {
           const float *from = row_of(p->a, row + top + r);
-          for (int step = 0; step < WORD_DEPTH; step++) {
-            __builtin_prefetch(from + TILE_ROWS * p->a.stride + first + word * WORD_DEPTH + step * LANES, 0,
-                               2);
-          }
           store(copy + r * A_STRIDE + word,
                 load_words(from, NULL, first + word * WORD_DEPTH, first + length, true));
         }
@@ -242,10 +275,15 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
     }
     for (int c = 0; c < cols; c += TILE_COLS) {
       _Alignas(vec) float tile[TILE_ROWS * TILE_COLS];
-      prefetch_tile(e.out, row + top, col + c, height);
-      prefetch_tile(e.gate, row + top, col + c, height);
-      prefetch_tile(e.residual, row + top, col + c, height);
-      multiply_tile(strip, p->a_transposed ? STRIP_WIDTH : 1, b + c * words, words, tile);
+      ahead[AHEAD_OUT] = ahead_in(e.out, row + top, height, col + c, TILE_COLS, TILE_ROWS);
+      ahead[AHEAD_OTHER] =
+          ahead_in(e.gate.data ? e.gate : e.residual, row + top, height, col + c, TILE_COLS, TILE_ROWS);
+      if (!p->a_transposed) {
+        const int below = row + top + TILE_ROWS, from = c / TILE_COLS * a_share;
+        ahead[AHEAD_A] = ahead_in(p->a, below, smaller(TILE_ROWS, p->rows - below), first + from,
+                                  smaller(a_share, length - from), TILE_ROWS);
+      }
+      multiply_tile(strip, p->a_transposed ? STRIP_WIDTH : 1, b + c * words, words, tile, ahead);
       finish(&e, tile, TILE_COLS, row + top, col + c, height, smaller(TILE_COLS, cols - c));
     }
   }
@@ -272,8 +310,10 @@ static void add_slices(const void *argument, int first, int end) {
 }
 
 PRODUCT(dense) {
-  // A transposed A is packed for each block, so there the blocks are made wider and the passes shorter.
-  int passes = divide_up(p->depth, p->a_transposed ? SLICE_ROWS * WORD_DEPTH : PASS_WORDS * WORD_DEPTH);
+  // A transposed A is packed for each block, so there wide blocks matter more than long passes.
+  const int longest =
+      (p->a_transposed && p->cols > BLOCK_WORDS / PASS_WORDS ? PASS_WORDS / 2 : PASS_WORDS) * WORD_DEPTH;
+  const int passes = divide_up(p->depth, longest);
   struct dense_job job = {
       .product = p,
       .bf16 = run->machine.bf16,
@@ -288,6 +328,7 @@ PRODUCT(dense) {
                       divide_up(4 * run->machine.threads, (int64_t)job.row_tasks * slices));
   job.block_cols = round_up(divide_up(p->cols, blocks), TILE_COLS);
   job.blocks = divide_up(p->cols, job.block_cols);
+  job.block_step = p->slices || job.blocks > run->machine.threads ? 1 : job.blocks;
 
   if (p->slices) {
     espalier_parallel(run, dense_task, &job, slices * job.blocks * job.row_tasks);

@@ -44,4 +44,35 @@ func TestThreadsChangeNoBit(t *testing.T) {
 	kerneltest.SameBits(t, open(t, Options{Threads: 1}), open(t, Options{Threads: 7}))
 }
 
+func TestAllocRefusesWhatIsNotFree(t *testing.T) {
+	dev := open(t, Options{})
+	memory, err := dev.Memory()
+	require.NoError(t, err)
+	require.Positive(t, memory.Outside)
+	require.LessOrEqual(t, memory.Free, memory.Total)
+	_, err = dev.Alloc(memory.Total + 1)
+	require.ErrorAs(t, err, new(*kernels.OutOfMemoryError))
+}
+
+func TestProfile(t *testing.T) {
+	r := newRig(t, open(t, Options{}))
+	y, _, _ := r.products(100, r.weights(30, 20, 0))
+	y.Live.Count = r.integers(1, func(int) uint32 { return 50 })
+	program := r.compile(y, y, &kernels.Pointwise{Live: y.Live, X: y.Y, Out: y.Y})
+	profiler := r.dev.(kernels.Profiler)
+	profiler.StartProfile()
+	require.NoError(t, program.Run())
+	lines, family := profiler.StopProfile(), r.dev.Info().Kernels
+	for i := range lines {
+		require.Positive(t, lines[i].Time)
+		lines[i].Time = 0
+	}
+	require.ElementsMatch(t, []kernels.ProfileLine{
+		{Op: "matmul", Kernel: family + " dense", Calls: 2, Flops: 2 * 2 * 50 * 30 * 20},
+		{Op: "pointwise", Kernel: family, Calls: 1, Bytes: 2 * 50 * 30 * 4},
+	}, lines)
+	require.NoError(t, program.Run())
+	require.Empty(t, profiler.StopProfile())
+}
+
 func TestClose(t *testing.T) { kerneltest.RunClose(t, open(t, Options{Threads: 3})) }

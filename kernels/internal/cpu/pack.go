@@ -18,7 +18,7 @@ func (d *device) PackedBytes(rows, cols int, masked bool) int64 {
 	if !masked || min(rows, cols) < narrowest {
 		return 0
 	}
-	return int64(rows) * int64(cols) * 9 / 4
+	return int64(rows) * int64(cols) * 21 / 10
 }
 
 func tiles(m kernels.Tensor) int {

@@ -43,7 +43,7 @@ INLINE struct group *next_group(const struct group *group) {
 // figures are from BenchmarkProducts, less a margin for packing; docs/cpu.md says which are estimates.
 INLINE float crossover(const struct machine *machine, int rows) {
   static const float costs[3] = {
-      // up to 8 rows, up to 63, and more
+  // up to 8 rows, up to 63, and more
 #if defined(USE_AVX512)
       0.17f,
       0.27f,
@@ -71,26 +71,9 @@ INLINE float sampled_crossover(const struct machine *machine, int rows) {
   return crossover(machine, INT32_MAX) * (rows + fixed) / (round_up(rows, panel) + fixed);
 }
 
-// Part of a matrix that a kernel will want next. It is fetched a little with each group, so that
-// the arithmetic hides the wait.
-struct ahead {
-  const float *data;
-  int64_t stride;
-  int rows, cols;
-};
-
-INLINE struct ahead ahead_of(struct matrix m, int row, int rows, int tile) {
-  return m.data
-             ? (struct ahead){row_of(m, row) + tile * SPARSE_TILE, m.stride, rows, tile_length(m.cols, tile)}
-             : (struct ahead){0};
-}
-
-INLINE void fetch_rows(struct ahead *ahead, int rows) {
-  for (; rows > 0 && ahead->rows > 0; rows--, ahead->rows--, ahead->data += ahead->stride) {
-    for (int c = 0; c < ahead->cols; c += 16) {
-      __builtin_prefetch(ahead->data + c, 0, 2);
-    }
-  }
+// One tile's columns of some rows of m, to be fetched over the groups of so many lines.
+INLINE struct ahead ahead_of(struct matrix m, int row, int rows, int tile, int lines) {
+  return ahead_in(m, row, rows, tile * SPARSE_TILE, tile_length(m.cols, tile), divide_up(lines, GROUP));
 }
 
 // Turns one tile's columns of some rows of m into a panel, [column][vectors], with a row in each lane;

@@ -113,6 +113,29 @@ static inline struct epilogue pass_epilogue(struct epilogue e, bool first, bool 
               : (struct epilogue){.gate = e.gate, .accumulate = e.accumulate, .mask = e.mask, .out = e.out};
 }
 
+// Part of a matrix that a kernel will want soon. It is fetched a few rows at a time, in the midst of
+// the arithmetic, since only a dozen or so lines can be on their way at once.
+struct ahead {
+  const float *data;
+  int64_t stride;
+  int rows, cols, each;
+};
+
+INLINE struct ahead ahead_in(struct matrix m, int row, int rows, int col, int cols, int turns) {
+  if (!m.data || rows <= 0 || cols <= 0) {
+    return (struct ahead){0};
+  }
+  return (struct ahead){row_of(m, row) + col, m.stride, rows, cols, (rows + turns - 1) / turns};
+}
+
+INLINE void fetch_some(struct ahead *ahead) {
+  for (int i = 0; i < ahead->each && ahead->rows > 0; i++, ahead->rows--, ahead->data += ahead->stride) {
+    for (int c = 0; c < ahead->cols; c += 16) {
+      __builtin_prefetch(ahead->data + c, 0, 2);
+    }
+  }
+}
+
 INLINE vec operand(vec x, bool bf16) {
   return bf16 ? round_bf16(x) : x;
 }

@@ -23,6 +23,8 @@ func newLabel(op kernels.Op, operands []kernels.Operand) label {
 		t := operand.Tensor
 		bytes := float64(t.Rows) * float64(t.Cols) * float64(t.DType.Bits()) / 8
 		switch {
+		case operand.Name == "Live":
+			continue
 		case operand.Name == "Table" || operand.Name == "DTable":
 			continue // Only a few rows of it are touched.
 		case operand.Access == kernels.Updates:

@@ -26,10 +26,9 @@ struct sampled_job {
 
 static void sample_groups(const struct group *group, int lines, const float *dy, const float *x, quad *sums,
                           struct ahead ahead[2], struct matrix dw) {
-  const int fetch = divide_up(DOT_ROWS * GROUP, lines);
   for (; lines > 0; lines -= GROUP, group = next_group(group)) {
-    fetch_rows(&ahead[0], fetch);
-    fetch_rows(&ahead[1], fetch);
+    fetch_some(&ahead[0]);
+    fetch_some(&ahead[1]);
     if (group->length[GROUP - 1] == 0) {
       continue;
     }
@@ -133,20 +132,20 @@ static void sampled_task(const void *argument, int task, struct worker *worker) 
       turn_in(dy, DOT_VECTORS, p->a, row, rows, top + i, job->bf16,
               p->a_sums && left == 0 ? sums[i][0] : NULL);
       for (int j = 0; j < across; j++) {
-        const int tile = (top + i) * job->across + left + j;
+        const int tile = (top + i) * job->across + left + j, lines = tile_length(p->rows, top + i);
         if (i == 0) {
           turn_in(x + j * DOT_PANEL, DOT_VECTORS, p->b, row, rows, left + j, job->bf16, NULL);
         }
         struct ahead ahead[2] = {0};
         if (j == across - 1) {
-          ahead[0] = i < down - 1 ? ahead_of(p->a, row, rows, top + i + 1)
-                                  : ahead_of(p->a, row + rows, next_rows, top);
+          ahead[0] = i < down - 1 ? ahead_of(p->a, row, rows, top + i + 1, lines)
+                                  : ahead_of(p->a, row + rows, next_rows, top, lines);
         }
         if (i == down - 1) {
-          ahead[1] = ahead_of(p->b, row + rows, next_rows, left + j);
+          ahead[1] = ahead_of(p->b, row + rows, next_rows, left + j, lines);
         }
-        sample_groups(first_group(p->packed, tile, BY_ROWS), tile_length(p->rows, top + i), dy,
-                      x + j * DOT_PANEL, (quad *)(sums[i][j] + SPARSE_TILE), ahead,
+        sample_groups(first_group(p->packed, tile, BY_ROWS), lines, dy, x + j * DOT_PANEL,
+                      (quad *)(sums[i][j] + SPARSE_TILE), ahead,
                       adding ? gradient_tile(job, tile) : (struct matrix){0});
         if (adding) {
           add_tile(job, tile, sums[i][j]);
@@ -161,8 +160,8 @@ static void add_sampled_slices(const void *argument, int tile, struct worker *wo
   const struct sampled_job *job = argument;
   const int floats = (int)sums_in(job, tile);
   struct ahead dw = ahead_of(job->product->epilogue.out, tile / job->across * SPARSE_TILE,
-                             tile_length(job->product->rows, tile / job->across), tile % job->across);
-  fetch_rows(&dw, dw.rows);
+                             tile_length(job->product->rows, tile / job->across), tile % job->across, 1);
+  fetch_some(&dw);
   float *total = slice_sums(job, 0, tile);
   for (int slice = 1; slice < job->slices; slice++) {
     const float *part = slice_sums(job, slice, tile);

@@ -20,10 +20,10 @@ struct sparse_job {
 // Sets sums, [line][rows], to a tile times a panel, or adds that to them.
 INLINE void multiply_groups(const struct group *group, int lines, const float *panel, int vectors,
                             float *sums, bool add, struct ahead ahead[3]) {
-  const int width = vectors * WORD_DEPTH, fetch = divide_up(PANEL_ROWS * GROUP, lines);
+  const int width = vectors * WORD_DEPTH;
   for (; lines > 0; lines -= GROUP, group = next_group(group)) {
     UNROLL for (int i = 0; i < 3; i++) {
-      fetch_rows(&ahead[i], fetch);
+      fetch_some(&ahead[i]);
     }
     if (add && group->length[GROUP - 1] == 0) {
       continue;
@@ -89,18 +89,18 @@ static void sparse_task(const void *argument, int task, struct worker *worker) {
     const bool last = k == deep - 1;
     turn_in(panel, vectors, p->a, row, rows, k, job->bf16, NULL);
     for (int tile = first; tile < end; tile++) {
+      const int lines = tile_length(p->cols, tile);
       struct ahead ahead[3] = {0};
       if (tile == end - 1) {  // After its last panel, a thread most likely goes on to the next rows.
-        ahead[0] = last ? ahead_of(p->a, row + rows, smaller(PANEL_ROWS, p->rows - row - rows), 0)
-                        : ahead_of(p->a, row, rows, k + 1);
+        ahead[0] = last ? ahead_of(p->a, row + rows, smaller(PANEL_ROWS, p->rows - row - rows), 0, lines)
+                        : ahead_of(p->a, row, rows, k + 1, lines);
       }
       if (last) {
-        ahead[1] = ahead_of(e->out, row, rows, tile);
-        ahead[2] = ahead_of(e->gate.data ? e->gate : e->residual, row, rows, tile);
+        ahead[1] = ahead_of(e->out, row, rows, tile, lines);
+        ahead[2] = ahead_of(e->gate.data ? e->gate : e->residual, row, rows, tile, lines);
       }
       const struct group *group = p->b_transposed ? first_group(p->packed, tile * deep + k, BY_ROWS)
                                                   : first_group(p->packed, k * wide + tile, BY_COLUMNS);
-      const int lines = tile_length(p->cols, tile);
       float *sums = panel + (1 + tile - first) * PANEL_FLOATS;
       if (vectors == PANEL_VECTORS) {
         multiply_groups(group, lines, panel, PANEL_VECTORS, sums, k > 0, ahead);
