@@ -100,9 +100,7 @@ func (b *pruneBench) run(dev kernels.Device, scope prune.Scope) (r pruneResult, 
 	}
 	r.benchHeader = newBenchHeader(dev.Info())
 	r.MaskBytes, r.ScratchBytes = pruningBytes(plan)
-	// Garbage from the set-up, were it freed during the rounds, would hide growth.
-	debug.FreeOSMemory()
-	before, err := dev.Memory()
+	before, err := settledMemory(dev)
 	if err != nil {
 		return r, err
 	}
@@ -121,7 +119,7 @@ func (b *pruneBench) run(dev kernels.Device, scope prune.Scope) (r pruneResult, 
 		if _, err := w.train(b.trainSteps); err != nil {
 			return r, err
 		}
-		now, err := dev.Memory()
+		now, err := settledMemory(dev)
 		if err != nil {
 			return r, err
 		}
@@ -136,6 +134,15 @@ func (b *pruneBench) run(dev kernels.Device, scope prune.Scope) (r pruneResult, 
 	_, peak, err := outside(dev)
 	r.Weights, r.Sparsity, r.PeakBytes = report.Weights, report.Sparsity, max(peak-r.StartBytes, slices.Max(r.Held))
 	return r, err
+}
+
+// settledMemory first gives Go's garbage back to the system, as the peer's freed tensors go back. A few
+// MiB of it come and go, which would hide growth as often as show it. A GPU's memory needs no such help.
+func settledMemory(dev kernels.Device) (kernels.Memory, error) {
+	if dev.Info().Kind != "cuda" {
+		debug.FreeOSMemory()
+	}
+	return dev.Memory()
 }
 
 // pruningBytes returns what a plan spends on masks, and at most on pruning's scratch: the
