@@ -154,9 +154,10 @@ func pruningBytes(plan nn.Plan) (masks, scratch int64) {
 		}
 	}
 	for _, part := range plan.Parts {
-		if part.Name == "masks" {
+		switch part.Name {
+		case "masks":
 			masks = part.Bytes
-		} else if part.Name == "tables and figures" {
+		case "tables and figures":
 			scratch += part.Bytes
 		}
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -74,6 +75,9 @@ func (d *demo) run(cmd *cobra.Command) (err error) {
 	note(cmd, "task: English into an invented language with its verb last and agreement in gender, number and case")
 	note(cmd, "corpus: %s", corpus.Report())
 	trained, err := d.train(cmd, dev, corpus)
+	if errors.Is(err, context.Canceled) && !cmd.Flags().Changed("out") {
+		return errors.New("the demo was stopped") // and its checkpoint is about to go
+	}
 	if err != nil {
 		return err
 	}

@@ -122,9 +122,15 @@ func inTurn[T any](first, second func(T)) func(T) {
 	}
 }
 
-// finish trains to the end, or until SIGINT or SIGTERM, on which it saves. A second signal kills.
+// finish trains to the end, or until SIGINT, SIGTERM or SIGHUP, on which it saves. A second signal kills.
 func (r *watchedRun) finish() error {
-	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// Ctrl-C also ends a tee that reads the log, and the next line must not end the run unsaved.
+	signal.Ignore(syscall.SIGPIPE)
+	stoppers := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		stoppers = append(stoppers, syscall.SIGHUP)
+	}
+	signalled, stop := signal.NotifyContext(context.Background(), stoppers...)
 	defer stop()
 	defer r.progress.close()
 	cancelNotice := context.AfterFunc(signalled, func() {

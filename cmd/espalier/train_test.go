@@ -110,12 +110,16 @@ func TestASignalSavesAndExits(t *testing.T) {
 				line, err = reader.ReadString('\n')
 				require.NoError(t, err)
 			}
+			if signal == syscall.SIGINT {
+				require.NoError(t, log.Close()) // as when Ctrl-C reaches a whole pipeline
+			}
 			require.NoError(t, command.Process.Signal(signal))
-			rest, err := io.ReadAll(reader)
-			require.NoError(t, err)
+			if rest, err := io.ReadAll(reader); signal != syscall.SIGINT {
+				require.NoError(t, err)
+				assert.Contains(t, string(rest), "the same command resumes")
+			}
 			require.Error(t, command.Wait())
 			assert.Equal(t, statusFailed, command.ProcessState.ExitCode())
-			assert.Contains(t, string(rest), "the same command resumes")
 
 			stopped := len(u.metrics("broken"))
 			further := fmt.Sprintf("%s --log-every 1 --steps %d --out ", training, stopped+3)

@@ -8,6 +8,8 @@ import (
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgimg"
 )
 
 // Formats are the endings of the files that [Write] can fill.
@@ -32,9 +34,7 @@ func Write(w io.Writer, format, title string, curves []Curve) error {
 	p.X.Label.Text, p.Y.Label.Text = "Round of pruning", "Memory held for pruning (MiB)"
 	p.Legend.Top, p.Legend.Left = true, true
 	p.Legend.XOffs, p.Legend.ThumbnailWidth, p.Legend.Padding = vg.Points(10), vg.Points(32), vg.Points(3)
-	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{Y: 0xE4}
-	p.Add(grid)
+	p.Legend.TextStyle.Font.Size = 11
 	for i, curve := range curves {
 		points := make(plotter.XYs, len(curve.Bytes))
 		for round, bytes := range curve.Bytes {
@@ -49,15 +49,25 @@ func Write(w io.Writer, format, title string, curves []Curve) error {
 			line.Dashes = []vg.Length{vg.Points(6), vg.Points(5)}
 		}
 		p.Add(line)
-		p.Legend.Add(curve.Name, line)
+		p.Legend.Add(" "+curve.Name, line)
 	}
 	// The legend needs room above the curves, and a flat curve must not fill the height with its noise.
 	p.X.Min, p.Y.Max = 0, 1.35*p.Y.Max
 	p.Y.Min = min(p.Y.Min, -0.02*p.Y.Max)
-	drawing, err := p.WriterTo(9*vg.Inch, 5*vg.Inch, format)
+	canvas, err := newCanvas(format)
 	if err != nil {
 		return err
 	}
-	_, err = drawing.WriteTo(w)
+	const margin = 0.2 * vg.Inch
+	p.Draw(draw.Crop(draw.New(canvas), margin, -margin, margin, -margin))
+	_, err = canvas.WriteTo(w)
 	return err
+}
+
+func newCanvas(format string) (vg.CanvasWriterTo, error) {
+	const width, height, dotsPerInch = 9 * vg.Inch, 5 * vg.Inch, 144
+	if format == "png" {
+		return vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(dotsPerInch))}, nil
+	}
+	return draw.NewFormattedCanvas(width, height, format)
 }

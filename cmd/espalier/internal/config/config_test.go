@@ -57,7 +57,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 		"steps = 5\n[model]\nwidht = 4":      `run.toml, line 3: there is no setting "model.widht"; did you mean width?`,
 		"\nmodel = {widht = 4}":              `run.toml, line 2: there is no setting "model.widht"`,
 		"\nmodel.widht = 4":                  `run.toml, line 2: there is no setting "model.widht"`,
-		"steps = 5\n[modle]\nwidth = 4":      `run.toml, line 2: there is no setting "modle"; did you mean model?`,
+		"steps = 5\n[mdoel]\nwidth = 4":      `run.toml, line 2: there is no setting "mdoel"; did you mean model?`,
 		"\nsteps = -1":                       "run.toml, line 2: steps cannot be -1: it must be a whole number from 1",
 		"steps = [1, 2]":                     "run.toml, line 1: steps cannot be [1 2]: it must be one value",
 		"model = 'tiny'":                     "run.toml, line 1: model cannot be tiny: it must be a table",

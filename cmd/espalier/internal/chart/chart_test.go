@@ -1,0 +1,19 @@
+package chart
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestEveryFormat(t *testing.T) {
+	starts := map[string]string{"png": "\x89PNG", "svg": "<?xml", "pdf": "%PDF"}
+	for _, format := range Formats {
+		var drawing bytes.Buffer
+		require.NoError(t, Write(&drawing, format, "a <title>", []Curve{{"flat", []int64{0}}, {"falling", []int64{0, -5}}}))
+		assert.Equal(t, starts[format], drawing.String()[:len(starts[format])])
+		assert.NotContains(t, drawing.String(), "a <title>")
+	}
+}
