@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/espalier/espalier/cuda/internal/cache"
+	"github.com/espalier/espalier/internal/cache"
 )
 
 // cacheKind carries the version of an entry's format: a SHA-256 of the rest, the log, a zero byte and

@@ -33,7 +33,8 @@ func (d *deviceFlags) options() []device.Option {
 
 // open opens the device, and says in one line which it is and why.
 func (d *deviceFlags) open(cmd *cobra.Command) (kernels.Device, error) {
-	dev, err := device.Open(d.name, d.options()...)
+	warnings := device.WithWarnings(func(message string) { note(cmd, "warning: %s", message) })
+	dev, err := device.Open(d.name, append(d.options(), warnings)...)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
-	"github.com/espalier/espalier/cuda/internal/cache"
+	"github.com/espalier/espalier/internal/cache"
 )
 
 //go:embed native

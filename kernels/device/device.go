@@ -65,7 +65,7 @@ func (c choice) open(s settings) (kernels.Device, error) {
 		if _, err := probe(c.ordinal); err != nil {
 			return nil, fault.Input("%w", err)
 		}
-		return gpu.Open(c.ordinal, s.precision)
+		return gpu.Open(c.ordinal, s.precision, s.warn)
 	}
 	return ref.Open(s.precision), nil
 }

@@ -11,6 +11,7 @@ type Option func(*settings)
 type settings struct {
 	precision kernels.Precision
 	threads   int
+	warn      func(string)
 }
 
 // WithPrecision sets the arithmetic of matrix products. The default is [kernels.AutoPrecision].
@@ -21,6 +22,10 @@ func WithPrecision(precision kernels.Precision) Option {
 // WithThreads sets how many threads the CPU back end uses; other devices ignore it. The default, 0,
 // is as many as the process may run at once.
 func WithThreads(threads int) Option { return func(s *settings) { s.threads = threads } }
+
+// WithWarnings names a function to tell when a GPU gives up a kernel that failed its check on first use,
+// and goes on with a slower one. It is called on the goroutine that uses the device.
+func WithWarnings(warn func(message string)) Option { return func(s *settings) { s.warn = warn } }
 
 func collect(options []Option) (settings, error) {
 	var s settings

@@ -49,6 +49,7 @@ func init() {
 		{40, 512, 128, pruned(90), withBias | withDrop | withSum, once},
 		{18, 72, 40, unmasked, withUnrounded, whole},
 		{18, 72, 40, pruned(90), withUnrounded, whole},
+		{20, 330, 200, blocks(64, 64), withBias | withSum, varying},
 	} {
 		name := fmt.Sprintf("%dx%d→%d,%s", c.rows, c.in, c.out, c.mask.name)
 		add(name, c.forward)

@@ -5,6 +5,7 @@ package gpu
 import (
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/espalier/espalier/cuda"
 	"github.com/espalier/espalier/kernels"
@@ -17,6 +18,9 @@ type buffer struct {
 	memory *cuda.Memory
 	size   int64
 	closed bool
+	// host is the memory of a buffer that is pinned on the host, where kernels reach it at the same address.
+	host     []byte
+	packings map[packedKey]packing // of the masked matrices that were packed here
 }
 
 func (d *device) Alloc(bytes int64) (kernels.Buffer, error) {
@@ -27,12 +31,24 @@ func (d *device) Alloc(bytes int64) (kernels.Buffer, error) {
 	d.account.InUse += bytes
 	d.account.Peak = max(d.account.Peak, d.account.InUse)
 	d.account.Allocations++
-	return &buffer{device: d, memory: memory, size: bytes}, nil
+	return &buffer{device: d, memory: memory, size: bytes, packings: map[packedKey]packing{}}, nil
 }
+
+// hostBuffer presents pinned memory, which stays its owner's to free, as a buffer.
+func (d *device) hostBuffer(pinned []byte) *buffer {
+	return &buffer{device: d, host: pinned, size: int64(len(pinned)), packings: map[packedKey]packing{}}
+}
+
+func (b *buffer) packingOf(key packedKey) packing { return b.packings[key] }
 
 func (b *buffer) Size() int64 { return b.size }
 
-func (b *buffer) start() address { return address(b.memory.Pointer()) }
+func (b *buffer) start() address {
+	if b.host != nil {
+		return address(uintptr(unsafe.Pointer(&b.host[0])))
+	}
+	return address(b.memory.Pointer())
+}
 
 func (b *buffer) isOpen() bool { return !b.closed && !b.device.closed }
 
@@ -44,12 +60,17 @@ func (b *buffer) locate(offset int64, data []byte) (cuda.Pointer, error) {
 	if offset < 0 || offset > b.size-int64(len(data)) {
 		return 0, fmt.Errorf("%d bytes at offset %d lie outside a buffer of %d bytes", len(data), offset, b.size)
 	}
-	return b.memory.Pointer() + cuda.Pointer(offset), nil
+	return cuda.Pointer(b.start()) + cuda.Pointer(offset), nil
 }
 
 func (b *buffer) Write(offset int64, data []byte) error {
 	to, err := b.locate(offset, data)
 	if err != nil {
+		return err
+	}
+	if b.host != nil {
+		err = b.device.Wait()
+		copy(b.host[offset:], data)
 		return err
 	}
 	return b.device.staging.write(to, data)
@@ -59,7 +80,11 @@ func (b *buffer) Read(offset int64, data []byte) error { return b.ReadLater(offs
 
 func (b *buffer) ReadLater(offset int64, data []byte) func() error {
 	from, err := b.locate(offset, data)
-	if err != nil {
+	if err == nil && b.host != nil {
+		err = b.device.Wait()
+		copy(data, b.host[offset:])
+	}
+	if err != nil || b.host != nil {
 		return func() error { return err }
 	}
 	return b.device.staging.read(data, from)

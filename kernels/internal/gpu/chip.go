@@ -25,8 +25,10 @@ type chip struct {
 	multiprocessors int // of the family's usual training card
 	sharedBytes     int // the most shared memory that a block can have
 	operand         kernels.DType
-	// forced replaces the table's choice for matrix products, so that tests reach every variant.
+	// forced replaces the table's choice for the matrix products that it can compute.
 	forced *schedule
+	// dropped has what failed its check on this GPU.
+	dropped map[use]bool
 }
 
 // families is in order of version. A chip belongs to the last one that is not newer than it.

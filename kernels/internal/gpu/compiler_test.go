@@ -35,6 +35,9 @@ func suiteLaunches(t *testing.T, version int) []launch {
 				require.NoError(t, err)
 				require.Empty(t, p.problem, op.Name())
 				launches = append(launches, p.launches...)
+				if p.survey != nil {
+					launches = append(launches, p.survey.launches...)
+				}
 			}
 		}
 	}

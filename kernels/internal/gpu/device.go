@@ -3,6 +3,7 @@
 package gpu
 
 import (
+	"crypto/sha256"
 	"errors"
 
 	"github.com/espalier/espalier/cuda"
@@ -20,16 +21,29 @@ type device struct {
 	functions map[[2]string]*cuda.Function // by module and kernel
 	account   kernels.Memory
 	closed    bool
+
+	digests map[string][sha256.Size]byte // of each module's code
+	vetted  map[use]bool
+	warn    func(string)
+	// choices counts the changes to what plans adapt to: forms, and dropped or forced variants.
+	choices int
 }
 
 // Open opens the GPU with this ordinal. Where there is none, or it cannot be used, the error is
-// that of [cuda.Devices] or [cuda.Device.Compiler].
-func Open(ordinal int, precision kernels.Precision) (kernels.Device, error) {
+// that of [cuda.Devices] or [cuda.Device.Compiler]. warn, which may be nil, is told of kernels that
+// fail their check on first use.
+func Open(ordinal int, precision kernels.Precision, warn func(string)) (kernels.Device, error) {
 	context, err := cuda.Open(ordinal)
 	if err != nil {
 		return nil, translate(err)
 	}
-	d := &device{context: context, modules: map[string]*cuda.Module{}, functions: map[[2]string]*cuda.Function{}}
+	if warn == nil {
+		warn = func(string) {}
+	}
+	d := &device{
+		context: context, modules: map[string]*cuda.Module{}, functions: map[[2]string]*cuda.Function{},
+		digests: map[string][sha256.Size]byte{}, vetted: map[use]bool{}, warn: warn,
+	}
 	if err := d.prepare(precision); err != nil {
 		return nil, errors.Join(translate(err), context.Close())
 	}
@@ -40,6 +54,7 @@ func (d *device) prepare(precision kernels.Precision) (err error) {
 	if d.chip, err = newChip(d.context.Device().Capability, precision); err != nil {
 		return err
 	}
+	d.dropped = map[use]bool{}
 	if d.compiler, err = d.context.Device().Compiler(); err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ const (
 
 func open(t *testing.T, ordinal int, precision kernels.Precision) *device {
 	t.Helper()
-	dev, err := Open(ordinal, precision)
+	dev, err := Open(ordinal, precision, func(warning string) { t.Error(warning) })
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, dev.Close()) })
 	return dev.(*device)
@@ -112,10 +112,10 @@ func (*oversized) Name() string { return "oversized" }
 func TestFailuresAreExplainedAndLeakNothing(t *testing.T) {
 	before := sim.ReadCounters(t)
 
-	_, err := Open(simulatedTuring, kernels.BF16)
+	_, err := Open(simulatedTuring, kernels.BF16, nil)
 	assert.ErrorContains(t, err, "this GPU is sm_75")
 	assert.True(t, fault.IsInput(err))
-	_, err = Open(7, kernels.AutoPrecision)
+	_, err = Open(7, kernels.AutoPrecision, nil)
 	assert.ErrorIs(t, err, cuda.ErrNoGPU)
 
 	dev := open(t, simulatedHopper, kernels.AutoPrecision)
@@ -149,5 +149,5 @@ func TestAProductNeedsItsPackedWeights(t *testing.T) {
 	square := func() kernels.Tensor { return place(t, dev, kernels.Float32, 8, 8) }
 	op := &kernels.Matmul{X: square(), W: kernels.Weights{Values: square(), Mask: place(t, dev, kernels.Bit, 8, 8)}, Y: square()}
 	_, err := dev.Compile([]kernels.Op{op}, kernels.Tensor{})
-	assert.ErrorContains(t, err, "the packed form of float32[8, 8] has 0 bytes, but needs 256")
+	assert.ErrorContains(t, err, "the packed form of float32[8, 8] has 0 bytes, but needs 280")
 }

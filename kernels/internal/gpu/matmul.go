@@ -15,7 +15,12 @@ const (
 	forwardProduct productKind = iota
 	inputGradProduct
 	weightGradProduct
+	productKinds
 )
+
+func (k productKind) String() string {
+	return [...]string{"forward products", "input gradients", "weight gradients"}[k]
+}
 
 // A productShape is that of C[rows, cols] = A·B, with sums of depth terms.
 type productShape struct{ rows, cols, depth int }
@@ -27,6 +32,7 @@ type productOperands struct {
 	partials address // float32 [splits·rows, cols], if the sums are split
 	// rowPartials is float32 [splits, rows], if the sums are split and A's rows are summed too.
 	rowPartials address
+	index       address // what a sparse variant reads of the weights' form
 }
 
 // The twins of the epilogues.
@@ -46,49 +52,92 @@ type (
 	}
 )
 
+// A product is one of the three ops, as a variant sees it.
+type product struct {
+	kind     productKind
+	shape    productShape
+	operands productOperands
+	epilogue any
+	masked   bool
+	weights  packedMatrix // in the dense form, unless it is masked
+}
+
 func planMatmul(p *plan, op *kernels.Matmul) {
-	p.product(forwardProduct, productShape{op.Y.Rows, op.Y.Cols, op.X.Cols},
-		productOperands{a: matrixOf(op.X), b: p.packedOf(op.W), live: liveOf(op.Live, op.X.Rows)},
-		forwardEpilogue{matrixOf(op.Y), matrixOf(op.Bias), matrixOf(op.Residual), dropoutOf(op.Dropout), op.ReLU})
+	p.product(op.W, product{
+		kind: forwardProduct, shape: productShape{op.Y.Rows, op.Y.Cols, op.X.Cols},
+		operands: productOperands{a: matrixOf(op.X), b: p.packedOf(op.W), live: liveOf(op.Live, op.X.Rows)},
+		epilogue: forwardEpilogue{matrixOf(op.Y), matrixOf(op.Bias), matrixOf(op.Residual), dropoutOf(op.Dropout), op.ReLU},
+	})
 }
 
 func planMatmulInputGrad(p *plan, op *kernels.MatmulInputGrad) {
-	p.product(inputGradProduct, productShape{op.DX.Rows, op.DX.Cols, op.DY.Cols},
-		productOperands{a: matrixOf(op.DY), b: p.packedOf(op.W), live: liveOf(op.Live, op.DY.Rows)},
-		inputGradEpilogue{matrixOf(op.DX), matrixOf(op.Gate), op.Accumulate})
+	p.product(op.W, product{
+		kind: inputGradProduct, shape: productShape{op.DX.Rows, op.DX.Cols, op.DY.Cols},
+		operands: productOperands{a: matrixOf(op.DY), b: p.packedOf(op.W), live: liveOf(op.Live, op.DY.Rows)},
+		epilogue: inputGradEpilogue{matrixOf(op.DX), matrixOf(op.Gate), op.Accumulate},
+	})
 }
 
 func planMatmulWeightGrad(p *plan, op *kernels.MatmulWeightGrad) {
-	epilogue := weightGradEpilogue{dw: matrixOf(op.DW), dBias: addressOf(op.DBias)}
+	var w kernels.Weights
 	if !op.Whole {
-		epilogue.mask = matrixOf(op.W.Mask)
+		w = op.W
 	}
-	p.product(weightGradProduct, productShape{op.DW.Rows, op.DW.Cols, op.X.Rows},
-		productOperands{a: matrixOf(op.DY), b: matrixOf(op.X), live: liveOf(op.Live, op.X.Rows)}, epilogue)
+	p.product(w, product{
+		kind: weightGradProduct, shape: productShape{op.DW.Rows, op.DW.Cols, op.X.Rows},
+		operands: productOperands{a: matrixOf(op.DY), b: matrixOf(op.X), live: liveOf(op.Live, op.X.Rows)},
+		epilogue: weightGradEpilogue{matrixOf(op.DW), matrixOf(w.Mask), addressOf(op.DBias)},
+	})
 }
 
-// product launches a block for each tile and split. Split sums meet in scratch memory, where a
+// product plans with the variant that suits the form of w, and again whenever that changes.
+func (p *plan) product(w kernels.Weights, pr product) {
+	p.adapt(func(p *plan) {
+		if pr.masked = !w.Mask.IsZero(); pr.masked && p.hasPacked(w) {
+			pr.weights = p.packedMatrixOf(w)
+		}
+		p.launchProduct(pr)
+	})
+}
+
+// launchProduct launches a block for each tile and split. Split sums meet in scratch memory, where a
 // second kernel adds them in order and applies the epilogue.
-func (p *plan) product(kind productKind, shape productShape, operands productOperands, epilogue any) {
+func (p *plan) launchProduct(pr product) {
 	const joinThreads, joinCols = 256, 4
-	s := p.schedule(shape)
-	if s.splits > 1 {
-		operands.partials = p.reserveMatrix(kernels.Float32, s.splits*shape.rows, shape.cols).data
-		if kind == weightGradProduct {
-			operands.rowPartials = p.reserve(4 * int64(s.splits) * int64(shape.rows))
+	s, shape := p.schedule(pr), pr.shape
+	if room := p.mostSplits(pr); room > 1 {
+		partials := p.reserveMatrix(kernels.Float32, room*shape.rows, shape.cols).data
+		rowPartials := p.reserve(4 * int64(oneIf(pr.kind == weightGradProduct)*room*shape.rows))
+		if s.splits > 1 {
+			pr.operands.partials, pr.operands.rowPartials = partials, rowPartials
 		}
 	}
-	p.add(launch{
-		source: s.source, defines: s.defines(kind), kernel: "matmul",
-		grid: dim{x: s.tiles(shape), y: s.splits}, block: dim{x: s.threads}, shared: s.sharedBytes(),
-		arguments: []any{operands, epilogue},
-	})
+	switch {
+	case s.method == nil:
+		p.refuse("no bf16 kernel for it passed its check on this GPU: use the precision fp32")
+	case s.launch != nil:
+		s.launch(p, s, pr)
+	default:
+		p.add(s.launchOf(pr))
+	}
+	if len(p.launches) > 0 {
+		p.launches[len(p.launches)-1].use = use{s.variant, pr.kind}
+	}
 	if s.splits > 1 {
 		p.add(launch{
-			source: "matmul_join.cu", defines: defines{"PRODUCT": int(kind)}, kernel: "matmul_join",
+			source: "matmul_join.cu", defines: defines{"PRODUCT": int(pr.kind)}, kernel: "matmul_join",
 			grid:      p.strideGrid(int64(shape.rows)*int64(ceilDiv(shape.cols, joinCols)), joinThreads),
 			block:     dim{x: joinThreads},
-			arguments: []any{operands, epilogue, s.splits},
+			arguments: []any{pr.operands, pr.epilogue, s.splits},
 		})
+	}
+}
+
+// launchOf is the launch of a kernel that takes a Product and an Epilogue.
+func (s schedule) launchOf(pr product) launch {
+	return launch{
+		source: s.source, defines: s.defines(pr.kind), kernel: "matmul",
+		grid: dim{x: s.tiles(pr.shape), y: s.splits}, block: dim{x: s.threads}, shared: s.sharedBytes(),
+		arguments: []any{pr.operands, pr.epilogue},
 	}
 }

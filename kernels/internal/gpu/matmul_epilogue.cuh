@@ -92,6 +92,7 @@ struct ForwardEpilogue {
   bool relu;
 
   __device__ __forceinline__ float *row_sums() const { return nullptr; }
+  __device__ __forceinline__ bool wants(long long, int) const { return true; }
 
   template <int Count>
   __device__ __forceinline__ void finish(Patch<Count> &patch) const {
@@ -126,6 +127,7 @@ struct InputGradEpilogue {
   bool accumulates;
 
   __device__ __forceinline__ float *row_sums() const { return nullptr; }
+  __device__ __forceinline__ bool wants(long long, int) const { return true; }
 
   template <int Count>
   __device__ __forceinline__ void finish(Patch<Count> &patch) const {
@@ -147,6 +149,8 @@ struct WeightGradEpilogue {
 
   // Where the sums of A's rows are added, if anywhere.
   __device__ __forceinline__ float *row_sums() const { return bias_grad; }
+  // Whether any of the four sums from col on reaches the result.
+  __device__ __forceinline__ bool wants(long long row, int col) const { return mask.bits(row, col) & 0xF; }
 
   template <int Count>
   __device__ __forceinline__ void finish(Patch<Count> &patch) const {

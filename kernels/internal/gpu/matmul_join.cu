@@ -5,6 +5,10 @@ extern "C" __global__ void __launch_bounds__(256)
     matmul_join(Product product, Epilogue epilogue, int splits) {
   const Extent extent = product.extent();
   for (Cursor<4> at(extent.cols); at.row < extent.rows; at.advance()) {
+    // Sparse variants leave no sums where nothing is kept.
+    if (!epilogue.wants(at.row, at.col)) {
+      continue;
+    }
     Patch<1> patch = {static_cast<int>(at.row), 1, extent.rows, at.col, {}};
 #pragma unroll 4
     for (int split = 0; split < splits; split++) {

@@ -20,6 +20,8 @@ constexpr int stage_bytes = LayoutA::bytes + LayoutB::bytes;
 static_assert(steps % 2 == 0 && STAGES >= 3,
               "the two sets of fragments take turns, and loads run two tiles ahead");
 
+static_assert(BlockShare::per_listed == 1, "only the last depth tile may reach past the end");
+
 // A warp's operands for 16 terms.
 struct Fragments {
   uint32_t a[squares_down][4];
@@ -71,16 +73,17 @@ struct Sums {
 __device__ __forceinline__ void multiply(const Product &product, const BlockShare &share,
                                          unsigned char *shared, const FragmentReader &reader, bool sums_rows,
                                          Sums &sums) {
-  const int last = share.first + max(share.depth_tiles - 1, 0) * TILE_DEPTH;
-  TileLoader<LayoutA, THREADS> a(product.a, share.row, share.extent.rows, last, share.end);
-  TileLoader<LayoutB, THREADS> b(product.b, share.col, share.extent.cols, last, share.end);
+  Walk<-1, TILE_ROWS, TILE_COLS, TILE_DEPTH> walk(share, max(share.depth_tiles - 1, 0));
+  TileLoader<LayoutA, THREADS> a(product.a, share.row, share.extent.rows, walk.term, share.end);
+  TileLoader<LayoutB, THREADS> b(product.b, share.col, share.extent.cols, walk.term, share.end);
   a.start_last(shared);
   b.start_last(shared + LayoutA::bytes);
   cp_async_commit();
 #pragma unroll
   for (int stage = 1; stage < STAGES - 1; stage++) {
-    a.start_earlier(shared + stage * stage_bytes, stage < share.depth_tiles);
-    b.start_earlier(shared + stage * stage_bytes + LayoutA::bytes, stage < share.depth_tiles);
+    const int distance = walk.step();
+    a.start_earlier(shared + stage * stage_bytes, stage < share.depth_tiles, distance);
+    b.start_earlier(shared + stage * stage_bytes + LayoutA::bytes, stage < share.depth_tiles, distance);
     cp_async_commit();
   }
   cp_async_wait<STAGES - 2>();
@@ -92,6 +95,7 @@ __device__ __forceinline__ void multiply(const Product &product, const BlockShar
   reader.read(shared, 0, fragments[0]);
 #pragma unroll 1
   for (int left = share.depth_tiles; left > 0; left--) {
+    const int distance = walk.step();
 #pragma unroll
     for (int step = 0; step < steps; step++) {
       if (step == steps - 1) {
@@ -104,10 +108,10 @@ __device__ __forceinline__ void multiply(const Product &product, const BlockShar
       }
       reader.read(shared + reading, (step + 1) % steps, fragments[(step + 1) % 2]);
       if (step == 0) {
-        a.start_earlier(shared + writing, left >= STAGES);
+        a.start_earlier(shared + writing, left >= STAGES, distance);
       }
       if (step == steps / 2 - 1) {
-        b.start_earlier(shared + writing + LayoutA::bytes, left >= STAGES);
+        b.start_earlier(shared + writing + LayoutA::bytes, left >= STAGES, distance);
       }
       sums.add_products(fragments[step % 2]);
       if (sums_rows) {

@@ -52,13 +52,17 @@ struct PanelLoader {
     if (rows_left > 0 && cols_left > 0) {
       unpack(*reinterpret_cast<const float4 *>(from), carried);
     }
+  }
+
+  __device__ __forceinline__ void fetch_after(int terms) {
     if (RunsDeep) {
-      from += TILE_DEPTH;
-      cols_left -= TILE_DEPTH;
+      from += terms;
+      cols_left -= terms;
     } else {
-      from += static_cast<long long>(TILE_DEPTH) * stride;
-      rows_left -= TILE_DEPTH;
+      from += static_cast<long long>(terms) * stride;
+      rows_left -= terms;
     }
+    fetch();
   }
 
   __device__ __forceinline__ void put(Panel<Side> &panel) const {
@@ -68,7 +72,7 @@ struct PanelLoader {
       // A row's padding is dropped here and not in fetch, which would then have to wait for its load.
 #pragma unroll
       for (int i = 0; i < 4; i++) {
-        panel.values[inner + i][outer] = i < cols_left + TILE_DEPTH ? carried[i] : 0.0f;
+        panel.values[inner + i][outer] = i < cols_left ? carried[i] : 0.0f;
       }
     } else {
       *reinterpret_cast<float4 *>(&panel.values[outer][inner]) =
@@ -118,8 +122,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) matmul(Product product,
   if (share.is_idle()) {
     return;
   }
-  PanelLoader<TILE_ROWS, a_runs_deep> a(product.a, share.row, share.extent.rows, share.first, share.end);
-  PanelLoader<TILE_COLS, b_runs_deep> b(product.b, share.col, share.extent.cols, share.first, share.end);
+  Walk<1, TILE_ROWS, TILE_COLS, TILE_DEPTH> walk(share, 0);
+  PanelLoader<TILE_ROWS, a_runs_deep> a(product.a, share.row, share.extent.rows, walk.term, share.end);
+  PanelLoader<TILE_COLS, b_runs_deep> b(product.b, share.col, share.extent.cols, walk.term, share.end);
   const int row = threadIdx.x / 16 * 4;
   const int col = threadIdx.x % 16 * 4;
   const bool sums_row = share.sums_rows(epilogue) && threadIdx.x < TILE_ROWS;
@@ -134,8 +139,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) matmul(Product product,
     a.put(a_panels[stage]);
     b.put(b_panels[stage]);
     __syncthreads();
-    a.fetch();
-    b.fetch();
+    const int distance = walk.step();
+    a.fetch_after(distance);
+    b.fetch_after(distance);
     sums.add_products(a_panels[stage], b_panels[stage], row, col);
     if (sums_row) {
 #pragma unroll

@@ -67,13 +67,15 @@ struct TileLoader {
     }
   }
 
-  // Where there is no earlier tile it writes zeros, which keeps branches out of the main loop.
-  __device__ __forceinline__ void start_earlier(unsigned char *tile, bool exists) {
+  // `distance`, in terms, is negative. Where there is no earlier tile it writes zeros, which keeps
+  // branches out of the main loop.
+  __device__ __forceinline__ void start_earlier(unsigned char *tile, bool exists,
+                                                int distance = -Layout::depth) {
     if (Layout::runs_deep) {
-      from -= Layout::depth;
+      from += distance;
       start(tile, exists ? side_left : 0, chunk_bytes);
     } else {
-      from -= static_cast<long long>(Layout::depth) * stride;
+      from += static_cast<long long>(distance) * stride;
       start(tile, exists && side_left > 0 ? Layout::rows : 0, chunk_bytes);
     }
   }

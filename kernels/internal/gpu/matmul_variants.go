@@ -2,15 +2,14 @@ package gpu
 
 import (
 	"fmt"
-	"math"
+	"slices"
 
 	"github.com/espalier/espalier/kernels"
 )
 
-// A variant is one way to compute the three matrix products.
+// A variant is one way to compute matrix products: a row of the table.
 type variant struct {
-	source  string
-	operand kernels.DType
+	*method
 	tile    productShape // a block's part of the result, and the depth that it loads at once
 	stages  int          // tiles in shared memory at once
 	threads int
@@ -19,19 +18,61 @@ type variant struct {
 	rate float64
 }
 
-// variants lists those with the same rows and columns from the deepest down: a chip uses the first
-// of them that it can hold twice, so that one block computes while another stores its results.
-var variants = []variant{
-	{"matmul_mma.cu", kernels.BFloat16, productShape{128, 128, 64}, 3, 128, 1000},
-	{"matmul_mma.cu", kernels.BFloat16, productShape{128, 128, 32}, 4, 128, 950},
-	{"matmul_mma.cu", kernels.BFloat16, productShape{128, 128, 32}, 3, 128, 900},
-	{"matmul_mma.cu", kernels.BFloat16, productShape{64, 64, 64}, 3, 128, 600},
-	{"matmul_plain.cu", kernels.Float32, productShape{128, 128, 8}, 2, 256, 60},
-	{"matmul_plain.cu", kernels.Float32, productShape{64, 64, 16}, 2, 256, 40},
+// A method is a kernel, and what its variants have in common. Each function may be nil.
+type method struct {
+	name    string
+	source  string
+	operand kernels.DType
+	form    form // of the packed weights
+	// wholeSums is set if two blocks cannot share a sum.
+	wholeSums bool
+	// mostRows, unless it is zero, bounds the rows of the batch.
+	mostRows int
+	// runsOn and suits narrow the chips and the products that a variant is for.
+	runsOn func(c chip) bool
+	suits  func(v variant, pr product) bool
+	// shared is the dynamic shared memory of a block.
+	shared func(v variant) int
+	// cost replaces [schedule.denseCost].
+	cost func(c chip, s schedule, pr product) (blocks int, cycles float64)
+	// launch replaces [schedule.launchOf]. Split sums are joined for it.
+	launch func(p *plan, s schedule, pr product)
 }
 
+var (
+	mmaMethod   = &method{name: "mma", source: "matmul_mma.cu", operand: kernels.BFloat16, shared: stagedBytes}
+	plainMethod = &method{name: "plain", source: "matmul_plain.cu", operand: kernels.Float32}
+	mmaOnTiles  = onTiles(*mmaMethod)
+	// plainVariant is the one that the others are checked against.
+	plainVariant = variant{plainMethod, productShape{64, 64, 16}, 2, 256, 40}
+)
+
+// variants lists those with the same method, rows and columns from the deepest down: a chip uses the
+// first of them that it can hold twice, so that one block computes while another stores its results.
+var variants = []variant{
+	{mmaMethod, productShape{128, 128, 64}, 3, 128, 1000},
+	{mmaMethod, productShape{128, 128, 32}, 4, 128, 950},
+	{mmaMethod, productShape{128, 128, 32}, 3, 128, 900},
+	{mmaMethod, productShape{64, 64, 64}, 3, 128, 600},
+	{mmaOnTiles, productShape{128, 64, 64}, 3, 128, 750},
+	{mmaOnTiles, productShape{64, 64, 64}, 3, 128, 600},
+	{plainMethod, productShape{128, 128, 8}, 2, 256, 60},
+	plainVariant,
+	{onTiles(*plainMethod), productShape{64, 64, 16}, 2, 256, 40},
+}
+
+// onTiles makes a dense method skip empty tiles.
+func onTiles(m method) *method {
+	m.name, m.form, m.cost, m.launch = m.name+"_tiles", tilesForm, costOnTiles, launchOnTiles
+	m.suits = func(v variant, pr product) bool { return pr.kind != weightGradProduct || v.tile.rows == censusTile }
+	return &m
+}
+
+// stagedBytes holds both operands' tiles, in bf16.
+func stagedBytes(v variant) int { return v.stages * (v.tile.rows + v.tile.cols) * v.tile.depth * 2 }
+
 func (v variant) String() string {
-	return fmt.Sprintf("%v_%dx%dx%d_%d", v.operand, v.tile.rows, v.tile.cols, v.tile.depth, v.stages)
+	return fmt.Sprintf("%s_%dx%dx%d_%d", v.name, v.tile.rows, v.tile.cols, v.tile.depth, v.stages)
 }
 
 func (v variant) defines(kind productKind) defines {
@@ -41,73 +82,41 @@ func (v variant) defines(kind productKind) defines {
 	}
 }
 
-// sharedBytes is the dynamic shared memory of a block. The plain kernel's is static.
 func (v variant) sharedBytes() int {
-	if v.operand != kernels.BFloat16 {
+	if v.shared == nil {
 		return 0
 	}
-	return v.stages * (v.tile.rows + v.tile.cols) * v.tile.depth * v.operand.Bits() / 8
+	return v.shared(v)
 }
 
 func (v variant) tiles(shape productShape) int {
 	return ceilDiv(shape.rows, v.tile.rows) * ceilDiv(shape.cols, v.tile.cols)
 }
 
-// usableVariants are those among which the shape decides.
+// computes tells whether the variant can do a product, with its weights as they are packed now.
+func (v variant) computes(pr product) bool {
+	m := pr.weights
+	return (v.form == denseForm || v.form == m.form && forms[v.form].holds(m.census, pr.kind)) &&
+		(v.mostRows == 0 || pr.shape.rows <= v.mostRows) && (v.suits == nil || v.suits(v, pr))
+}
+
+// canRun tells whether a variant works on the chip at all.
+func (c chip) canRun(v variant) bool {
+	return v.operand == c.operand && v.sharedBytes() <= c.sharedBytes && (v.runsOn == nil || v.runsOn(c))
+}
+
+// usableVariants are those among which shape and mask decide. A variant that is meant for certain
+// chips may have a multiprocessor to itself.
 func (c chip) usableVariants() []variant {
 	const reservedPerBlock = 1 << 10 // by the driver; sharedBytes already allows for one block's
 	var usable []variant
-	taken := map[[2]int]bool{}
 	for _, v := range variants {
-		area := [2]int{v.tile.rows, v.tile.cols}
-		if v.operand == c.operand && 2*v.sharedBytes()+reservedPerBlock <= c.sharedBytes && !taken[area] {
-			usable, taken[area] = append(usable, v), true
+		taken := slices.ContainsFunc(usable, func(u variant) bool {
+			return u.method == v.method && u.tile.rows == v.tile.rows && u.tile.cols == v.tile.cols
+		})
+		if !taken && c.canRun(v) && (v.runsOn != nil || 2*v.sharedBytes()+reservedPerBlock <= c.sharedBytes) {
+			usable = append(usable, v)
 		}
 	}
 	return usable
-}
-
-// A schedule is a variant, and the number of blocks that share each sum.
-type schedule struct {
-	variant
-	splits int
-}
-
-// schedule picks the cheapest by an estimate from the shape and the chip alone, so that the order of
-// the sums never depends on timing.
-func (c chip) schedule(shape productShape) schedule {
-	const mostSplits, leastDepth = 32, 256
-	if c.forced != nil {
-		return *c.forced
-	}
-	var best schedule
-	least := math.Inf(1)
-	for _, v := range c.usableVariants() {
-		// Splitting beyond two blocks a multiprocessor gains little, and this bounds the scratch.
-		most := min(mostSplits, shape.depth/leastDepth, 2*c.multiprocessors/v.tiles(shape))
-		for splits := 1; splits <= max(most, 1); splits++ {
-			s := schedule{v, splits}
-			if cycles := s.cycles(shape, c.multiprocessors); cycles < least {
-				best, least = s, cycles
-			}
-		}
-	}
-	return best
-}
-
-// cycles estimates the time of the busiest multiprocessor.
-func (s schedule) cycles(shape productShape, multiprocessors int) float64 {
-	const (
-		blockCycles   = 1500 // to fill the pipeline and store the results
-		launchCycles  = 3000 // for the kernel that joins split sums
-		bytesPerCycle = 16   // between a multiprocessor and the L2 cache
-	)
-	depth := roundUp(ceilDiv(shape.depth, s.splits), s.tile.depth)
-	blocks := ceilDiv(s.tiles(shape)*s.splits, multiprocessors)
-	cycles := float64(blocks) * (float64(s.tile.rows*s.tile.cols)*float64(depth)/s.rate + blockCycles)
-	if s.splits > 1 {
-		writtenAndRead := 2 * 4 * float64(s.splits) * float64(shape.rows) * float64(shape.cols)
-		cycles += launchCycles + writtenAndRead/float64(multiprocessors*bytesPerCycle)
-	}
-	return cycles
 }

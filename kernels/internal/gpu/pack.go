@@ -1,26 +1,40 @@
 package gpu
 
-import "github.com/espalier/espalier/kernels"
+import (
+	"slices"
+
+	"github.com/espalier/espalier/kernels"
+)
 
 func init() { register(planPack) }
 
+// planPack counts the masks, so that the host can choose each matrix's form, and then packs.
 func planPack(p *plan, op *kernels.Pack) {
-	var items []swept
-	for _, weights := range op.Weights {
-		if p.hasPacked(weights) {
-			items = append(items, p.repacked(kernels.Parameter{Weights: weights}))
+	weights := slices.DeleteFunc(slices.Clone(op.Weights), func(w kernels.Weights) bool { return !p.hasPacked(w) })
+	p.adapt(func(p *plan) {
+		p.takeCensus(slices.DeleteFunc(slices.Clone(weights), func(w kernels.Weights) bool { return w.Mask.IsZero() }))
+		items := make([]swept, len(weights))
+		for i, w := range weights {
+			items[i] = p.repacked(kernels.Parameter{Weights: w})
 		}
-	}
-	p.sweep("pack.cu", "pack", p.sweepLists(items))
+		p.sweep("pack.cu", "pack", p.sweepLists(items))
+		p.completeForms(weights, true)
+	})
 }
 
-// PackedBytes is the size of a masked copy in the operand type. Float32 weights without a mask are
-// used where they lie.
+// PackedBytes is the size of a masked copy in the operand type, and with a mask, of the largest form
+// that may follow it. Float32 weights without a mask are used where they lie.
 func (c chip) PackedBytes(rows, cols int, masked bool) int64 {
-	if !masked && !c.tensorCores() {
-		return 0
+	if !masked {
+		return int64(oneIf(c.tensorCores())) * kernels.NewTensor(c.operand, rows, cols).Bytes()
 	}
-	return kernels.NewTensor(c.operand, rows, cols).Bytes()
+	var rest int64
+	for _, v := range variants {
+		if v.operand == c.operand {
+			rest = max(rest, forms[v.form].bytes(rows, cols))
+		}
+	}
+	return c.denseBytes(rows, cols) + rest
 }
 
 func (c chip) packedBytesOf(w kernels.Weights) int64 {

@@ -27,6 +27,23 @@ type plan struct {
 	scratch      address
 	scratchBytes int64
 	problem      string // why the launches must not run, if there is a reason
+	survey       *survey
+	uploads      []upload    // go to the device between the survey and the launches
+	again        func(*plan) // see [plan.adapt]
+}
+
+// An upload is a table that the host has built.
+type upload struct {
+	to   kernels.Tensor
+	data []byte
+}
+
+// adapt plans an op whose launches depend on the forms of its weights, or on the variants that may be
+// used. The planner is called again when those change, so it must not refer to the op, which the caller
+// may have reused. It must reserve the same scratch every time.
+func (p *plan) adapt(planner func(*plan)) {
+	p.again = planner
+	planner(p)
 }
 
 // defines are the macros with which a source file is compiled. Each distinct set costs a
@@ -44,6 +61,7 @@ type launch struct {
 	grid, block dim    // only a grid's x may pass 65,535
 	shared      int    // bytes of dynamic shared memory
 	arguments   []any  // see [plan.twinOf]
+	use         use    // of a matrix product's main kernel
 }
 
 // plan checks op and plans it, with its scratch memory at the given address.

@@ -3,61 +3,145 @@
 package gpu
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/espalier/espalier/cuda"
+	"github.com/espalier/espalier/internal/element"
 	"github.com/espalier/espalier/kernels"
 )
 
-// A program is one CUDA graph.
+// A program is one CUDA graph, unless it packs masked weights: then the host must first see the census
+// of their masks, and the graph is cut there.
 type program struct {
-	device  *device
-	graph   *cuda.Graph      // nil if there is nothing to launch
-	buffers map[*buffer]bool // those whose addresses the graph holds
-	closed  bool
+	device   *device
+	segments []*segment
+	scratch  kernels.Tensor
+	buffers  map[*buffer]bool // those whose addresses the graphs hold
+	closed   bool
+}
+
+// A segment is the steps of one graph.
+type segment struct {
+	steps    []*step
+	survey   *survey     // what the host reads afterwards, if anything
+	graph    *cuda.Graph // nil if there is nothing to launch
+	captured bool        // the graph has the steps' launches
+	choices  int         // the device's count, when the steps were planned
+}
+
+// A step is an op's plan.
+type step struct {
+	*plan
+	op, description string
 }
 
 func (d *device) Compile(ops []kernels.Op, scratch kernels.Tensor) (kernels.Program, error) {
 	if d.closed {
 		return nil, errors.New("the device is closed")
 	}
-	p := &program{device: d, buffers: map[*buffer]bool{}}
-	var launches []launch
-	var owners []kernels.Op
+	last := &segment{choices: d.choices}
+	p := &program{device: d, segments: []*segment{last}, scratch: scratch, buffers: map[*buffer]bool{}}
 	for _, op := range ops {
 		planned, err := p.bind(op, scratch)
 		if err != nil {
 			return nil, err
 		}
-		for _, l := range planned {
-			launches, owners = append(launches, l), append(owners, op)
+		if last.survey = planned.survey; last.survey != nil {
+			last.steps = append(last.steps, &step{&plan{launches: last.survey.launches}, op.Name(), describe(op)})
+			last = &segment{choices: d.choices}
+			p.segments = append(p.segments, last)
 		}
+		last.steps = append(last.steps, &step{planned, op.Name(), describe(op)})
 	}
-	if len(launches) == 0 {
-		return p, nil
-	}
-	if err := d.load(launches); err != nil {
-		return nil, translate(err)
-	}
-	var err error
-	p.graph, err = d.stream.Capture(func() error {
-		for i, l := range launches {
-			if err := d.launch(l); err != nil {
-				return fmt.Errorf("%s: %s: %w", describe(owners[i]), l.module(), err)
-			}
+	for _, s := range p.segments {
+		if err := d.prepareSegment(s); err != nil {
+			return nil, errors.Join(translate(err), p.Close())
 		}
-		return nil
-	})
-	if err != nil {
-		return nil, translate(err)
 	}
 	return p, nil
 }
 
+// prepareSegment brings a segment's graph up to date with the forms of its weights, and with the
+// variants that may be used.
+func (d *device) prepareSegment(s *segment) error {
+	for !s.captured || s.choices != d.choices {
+		if err := d.replan(s); err != nil || s.captured {
+			return err
+		}
+		var launches []launch
+		for _, step := range s.steps {
+			launches = append(launches, step.launches...)
+		}
+		if err := d.load(launches); err != nil {
+			return err
+		}
+		if err := d.vet(launches); err != nil {
+			return err
+		}
+		if s.choices == d.choices && len(launches) > 0 {
+			return d.capture(s)
+		}
+		s.captured = len(launches) == 0
+	}
+	return nil
+}
+
+// replan plans again the steps that adapt, if anything that they depend on has changed.
+func (d *device) replan(s *segment) error {
+	if s.choices == d.choices {
+		return nil
+	}
+	for _, step := range s.steps {
+		if step.again == nil {
+			continue
+		}
+		fresh := &plan{chip: d.chip, scratch: step.scratch}
+		fresh.adapt(step.again)
+		if fresh.scratchBytes > step.scratchBytes {
+			fresh.refuse("it needs more scratch than when it was compiled")
+		}
+		if fresh.problem != "" {
+			return &kernels.ShapeError{Op: step.op, Problem: fresh.problem}
+		}
+		s.captured = s.captured && reflect.DeepEqual(step.launches, fresh.launches)
+		step.launches, step.uploads = fresh.launches, fresh.uploads
+	}
+	s.choices = d.choices
+	return nil
+}
+
+func (d *device) capture(s *segment) (err error) {
+	if err := s.close(); err != nil {
+		return err
+	}
+	s.graph, err = d.stream.Capture(func() error {
+		for _, step := range s.steps {
+			for _, l := range step.launches {
+				if err := d.launch(l); err != nil {
+					return fmt.Errorf("%s: %s: %w", step.description, l.module(), err)
+				}
+			}
+		}
+		return nil
+	})
+	s.captured = err == nil
+	return err
+}
+
+func (s *segment) close() error {
+	graph := s.graph
+	if s.graph = nil; graph == nil {
+		return nil
+	}
+	return graph.Close()
+}
+
 // bind plans an op, and checks that its tensors and scratch lie in open buffers of the device.
-func (p *program) bind(op kernels.Op, scratch kernels.Tensor) ([]launch, error) {
+func (p *program) bind(op kernels.Op, scratch kernels.Tensor) (*plan, error) {
 	planned, err := p.device.plan(op, addressOf(scratch))
 	if err != nil {
 		return nil, err
@@ -84,7 +168,7 @@ func (p *program) bind(op kernels.Op, scratch kernels.Tensor) ([]launch, error) 
 	if planned.problem != "" {
 		return nil, &kernels.ShapeError{Op: op.Name(), Problem: planned.problem}
 	}
-	return planned.launches, nil
+	return planned, nil
 }
 
 // load finds the kernels of the launches, and first compiles the modules that no earlier program used.
@@ -100,6 +184,7 @@ func (d *device) load(launches []launch) error {
 		return err
 	}
 	for name, binary := range binaries {
+		d.digests[name] = sha256.Sum256(binary.Cubin)
 		if d.modules[name], err = d.context.Load(binary); err != nil {
 			return fmt.Errorf("loading %s: %w", name, err)
 		}
@@ -145,16 +230,52 @@ func (p *program) Run() error {
 			return errors.New("the program uses a buffer that is closed")
 		}
 	}
-	if p.graph == nil {
-		return nil
+	for _, s := range p.segments {
+		if err := p.runSegment(s); err != nil {
+			return translate(err)
+		}
 	}
-	return translate(p.device.stream.Replay(p.graph))
+	return nil
+}
+
+func (p *program) runSegment(s *segment) error {
+	d := p.device
+	if err := d.prepareSegment(s); err != nil || s.graph == nil {
+		return err
+	}
+	// Only a step that follows a survey has uploads, and it is the first.
+	for _, u := range s.steps[0].uploads {
+		if err := u.to.Buffer.Write(u.to.Offset, u.data); err != nil {
+			return err
+		}
+	}
+	if err := d.stream.Replay(s.graph); err != nil || s.survey == nil {
+		return err
+	}
+	return d.chooseForms(s.survey, p.scratch)
+}
+
+// chooseForms waits for a census, and notes each matrix's form in the buffer that holds it.
+func (d *device) chooseForms(s *survey, scratch kernels.Tensor) error {
+	records := make([]uint16, s.records)
+	if err := scratch.Buffer.Read(scratch.Offset, element.Bytes(records)); err != nil {
+		return err
+	}
+	for _, w := range s.weights {
+		count := censusTiles(w.Mask.Rows, w.Mask.Cols)
+		counted := newCensus(w.Mask.Rows, w.Mask.Cols, records[:count])
+		records = records[count:]
+		w.Packed.Buffer.(*buffer).packings[packedKeyOf(w)] = packing{counted, d.chooseForm(counted)}
+	}
+	d.choices++
+	return nil
 }
 
 func (p *program) Close() error {
 	p.closed = true
-	if p.graph == nil {
-		return nil
+	var err error
+	for _, s := range p.segments {
+		err = errors.Join(err, s.close())
 	}
-	return p.graph.Close()
+	return err
 }

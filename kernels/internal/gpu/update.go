@@ -20,10 +20,13 @@ func planAdamW(p *plan, op *kernels.AdamW) {
 func planSGD(p *plan, op *kernels.SGD) { p.update("sgd", op.Update, op.Momentum) }
 
 func (p *plan) update(kernel string, u kernels.Update, arguments ...any) {
-	items := make([]swept, len(u.Parameters))
+	items, weights := make([]swept, len(u.Parameters)), make([]kernels.Weights, len(u.Parameters))
 	for i, parameter := range u.Parameters {
-		items[i] = p.repacked(parameter)
+		items[i], weights[i] = p.repacked(parameter), parameter.Weights
 	}
 	settings := updateSettings{addressOf(u.Norm), addressOf(u.Rate), u.Clip, u.WeightDecay}
-	p.sweep("update.cu", kernel, p.sweepLists(items), append([]any{settings}, arguments...)...)
+	p.adapt(func(p *plan) {
+		p.sweep("update.cu", kernel, p.sweepLists(items), append([]any{settings}, arguments...)...)
+		p.completeForms(weights, false)
+	})
 }

@@ -105,7 +105,8 @@ void sim_copy_async(void *shared, const void *global, int source_bytes) {
     fault(LAUNCH_FAILED, format("gives cp.async a source size of %d", source_bytes));
   }
   if (source_bytes > 0 &&
-      (granule_of(from) < kDeviceGranule || !sim_address_map.allows(from, source_bytes))) {
+      (granule_of(from) < kDeviceGranule || !sim_address_map.allows(from, source_bytes)) &&
+      !is_pinned(from, source_bytes)) {
     fault(ILLEGAL_ADDRESS, format("gives cp.async %d bytes that are not within global memory: %s",
                                   source_bytes, describe(from).c_str()));
   }

@@ -1,4 +1,5 @@
-// Package cache places the files that can be made again: compiled kernels and the simulator's libraries.
+// Package cache places the files that can be made again: compiled kernels, verdicts on them, and the
+// simulator's libraries.
 package cache
 
 import (
