@@ -15,12 +15,15 @@ import (
 //go:embed ptx.cuh
 var ptxHeader string
 
+//go:embed hopper.cuh
+var hopperHeader string
+
 // A Source is one file of CUDA C++, with what it needs.
 type Source struct {
 	Name string // for messages
 	Text string
 	// Headers holds the files that Text may include, by their paths: those that end in .cuh or .h.
-	// It may be nil. "ptx.cuh" is always there.
+	// It may be nil. "ptx.cuh" and "hopper.cuh" are always there.
 	Headers fs.FS
 	Defines map[string]string // macros, and their values
 }
@@ -66,7 +69,7 @@ func (c *Compiler) Compile(source Source, architecture string) (*Binary, error) 
 func (c *Compiler) newJob(source Source, architecture string) (job, error) {
 	j := job{
 		Name: source.Name, Text: source.Text,
-		HeaderNames: []string{"ptx.cuh"}, Headers: []string{ptxHeader},
+		HeaderNames: []string{"ptx.cuh", "hopper.cuh"}, Headers: []string{ptxHeader, hopperHeader},
 		Options: []string{"--gpu-architecture=" + architecture, "--std=c++17", "--ptxas-options=-v"},
 	}
 	if c.Version.Major > 12 || c.Version.Minor >= 9 {

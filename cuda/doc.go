@@ -5,5 +5,6 @@
 // starts on a machine with no driver: the driver and NVRTC are both loaded at run time.
 //
 // Kernels are CUDA C++ source, and may include "ptx.cuh", whose opening comment lists what they may
-// use. Package [github.com/espalier/espalier/cuda/sim] runs them without a GPU.
+// use, and for sm_90a "hopper.cuh".
+// Package [github.com/espalier/espalier/cuda/sim] runs them without a GPU.
 package cuda

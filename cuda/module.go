@@ -87,8 +87,9 @@ func parameterSizes(handle C.CUfunction) []uintptr {
 }
 
 // Launch starts a kernel. Each argument is a number of fixed size (not an int), a bool, a [Pointer], or
-// an array or struct of these, laid out as the kernel's parameter is; all are copied before Launch
-// returns. Their sizes are checked, on drivers for CUDA 12.4 and later. An empty grid is an error.
+// an array or struct of these, laid out as the kernel's parameter is; or it is [Tiles]. All are copied
+// before Launch returns. Their sizes are checked, on drivers for CUDA 12.4 and later.
+// An empty grid is an error.
 func (s *Stream) Launch(f *Function, shape Shape, arguments ...any) error {
 	if err := s.launch(f, shape, arguments); err != nil {
 		return fmt.Errorf("kernel %s with %+v: %w", f.name, shape, err)
@@ -97,6 +98,10 @@ func (s *Stream) Launch(f *Function, shape Shape, arguments ...any) error {
 }
 
 func (s *Stream) launch(f *Function, shape Shape, arguments []any) error {
+	arguments, err := s.context.encodeTiles(arguments)
+	if err != nil {
+		return err
+	}
 	grid, gridErr := shape.Grid.extents()
 	block, blockErr := shape.Block.extents()
 	packed, offsets, packErr := pack(arguments)

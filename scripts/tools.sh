@@ -106,7 +106,8 @@ get_cuda() {
   [[ $(go env GOOS) == linux ]] || return 1
   find_cuda && return
   install_cuda 12.9 && use_cuda "$tools/cuda12" && return
-  provide wheels from_wheels nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-nvrtc-cu12==12.9.86 && use_cuda "$tools/wheels"
+  provide wheels from_wheels nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-nvrtc-cu12==12.9.86 nvidia-cuda-cccl-cu12==12.9.27 &&
+    use_cuda "$tools/wheels"
 }
 
 # get_cutlass: exports CUTLASS_HOME.

@@ -51,6 +51,8 @@ func TestCatchesFaults(t *testing.T) {
 		"ldmatrix_from_global":        `ldmatrix 16 bytes that are not within shared memory`,
 		"misaligned_ldmatrix":         `ldmatrix an address off a 16-byte boundary`,
 		"copy_past_the_end":           `cp.async 4 bytes that are not within global memory`,
+		"reuse_with_no_last_wait":     `a cp.async that may land on bytes stored since it started: offset \d+ of a shared array`,
+		"reuse_before_the_last_wait":  `a cp.async that may land on bytes stored since it started`,
 		"misaligned_copy":             `cp.async an address off a 16-byte boundary`,
 	} {
 		t.Run(kernel, func(t *testing.T) {

@@ -39,7 +39,11 @@ func Compile(t testing.TB, device cuda.Device, source string) *cuda.Binary {
 	t.Helper()
 	compiler, err := device.Compiler()
 	require.NoError(t, err)
-	compiled, err := compiler.Compile(cuda.Source{Name: "test.cu", Text: source}, fmt.Sprint("sm_", device.Capability))
+	architecture := fmt.Sprint("sm_", device.Capability)
+	if device.Capability == 90 {
+		architecture += "a"
+	}
+	compiled, err := compiler.Compile(cuda.Source{Name: "test.cu", Text: source}, architecture)
 	require.NoError(t, err)
 	return compiled
 }

@@ -213,3 +213,26 @@ KERNEL(meet_often) {
     __syncthreads();
   }
 }
+
+// The copy is no longer wanted, but it is still under way when its place is used for something else.
+__device__ void reuse(int *data, bool waits_before, bool waits_after) {
+  cp_async_16(dynamic + 4 * threadIdx.x, data, 0);
+  cp_async_commit();
+  if (waits_before) {
+    cp_async_wait<0>();
+  }
+  __syncthreads();
+  dynamic[threadIdx.x] = 1;
+  __syncthreads();
+  if (waits_after) {
+    cp_async_wait<0>();
+  }
+}
+
+KERNEL(reuse_with_no_last_wait) {
+  reuse(data, !bug, false);
+}
+
+KERNEL(reuse_before_the_last_wait) {
+  reuse(data, !bug, true);
+}

@@ -47,6 +47,23 @@ void require_shared_row(const char *instruction, Address address) {
   require_aligned(instruction, address);
 }
 
+void require_unwritten(const char *copy, Address row) {
+  constexpr uint64_t kUnwritten[2] = {kGarbage, kGarbage};
+  if (memcmp(pointer_to(row), kUnwritten, kRowBytes)) {
+    fault(LAUNCH_FAILED,
+          format("has %s that may land on bytes stored since it started: %s", copy, describe(row).c_str()));
+  }
+}
+
+void finish_copies(Thread *threads, unsigned count) {
+  for (unsigned i = 0; i < count; i++) {
+    for (const AsyncCopy &copy : threads[i].copies) {
+      blame(threads[i]);
+      require_unwritten("a cp.async", copy.shared);
+    }
+  }
+}
+
 }  // namespace sim
 
 using namespace sim;
@@ -127,6 +144,7 @@ void sim_copy_wait(int pending) {
   auto &copies = running->copies;
   auto copy = copies.begin();
   for (; copy != copies.end() && copy->group < running->groups - pending; ++copy) {
+    require_unwritten("a cp.async", copy->shared);
     memset(pointer_to(copy->shared), 0, kRowBytes);
     if (copy->source_bytes > 0) {
       memcpy(pointer_to(copy->shared), pointer_to(copy->global), copy->source_bytes);

@@ -6,5 +6,7 @@
 #include "memory.cpp"
 #include "module.cpp"
 #include "stream.cpp"
+#include "tma.cpp"
 #include "traffic.cpp"
 #include "warp.cpp"
+#include "wgmma.cpp"

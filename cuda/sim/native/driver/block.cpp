@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "hopper.h"
 #include "traffic.h"
 
 #pragma GCC visibility push(default)
@@ -115,8 +116,10 @@ void become(Thread &thread) {
 }
 
 Thread &take_ready() {
-  if (ready_count == 0) {
-    report_deadlock();
+  for (Thread *const last = running; ready_count == 0; become(*last)) {
+    if (!land_tensor_copy()) {
+      report_deadlock();
+    }
   }
   return *ready[--ready_count];
 }
@@ -143,6 +146,9 @@ alignas(256) char arguments[4096];
     running_launch->kernel->run(arguments);
     end_thread();
     if (alive_count == 0) {
+      finish_copies(threads, thread_count);
+      finish_tensor_copies();
+      finish_warpgroups();
       leave_block();
     }
     Thread &ended = *running;
@@ -187,6 +193,8 @@ void run_block() {
   ready_count = free_stack_count = stacks_taken = 0;
   barrier = {};
   reset_shared();
+  reset_tensor_copies();
+  reset_warpgroups();
   wake_all();
   resume(host, take_ready());
   running = nullptr;
@@ -245,6 +253,25 @@ void meet(const Collective &collective, unsigned mask) {
     try_collective(thread);
   }
   yield();
+}
+
+void park() {
+  yield();
+}
+
+void unpark(Thread &thread) {
+  ready[ready_count++] = &thread;
+}
+
+void go_last() {
+  std::copy_backward(ready, ready + ready_count, ready + ready_count + 1);
+  ready_count++;
+  ready[0] = running;
+  yield();
+}
+
+void blame(Thread &thread) {
+  become(thread);
 }
 
 void fault(Result result, std::string reason) {

@@ -70,6 +70,19 @@ void run_grid(const Launch &launch);
 // Waits until the live lanes in the mask have all come to this collective, and it has run.
 void meet(const Collective &collective, unsigned mask);
 
+// Stops the running thread until another unparks it.
+void park();
+void unpark(Thread &thread);
+
+// Lets every other thread that can run do so first.
+void go_last();
+
+// Names the thread that a fault is to blame, while none runs.
+void blame(Thread &thread);
+
+// Faults if a copy that the block's threads never waited for would land on bytes stored since it started.
+void finish_copies(Thread *threads, unsigned count);
+
 // Ends the launch, and blames the running thread.
 [[noreturn]] void fault(Result result, std::string reason);
 

@@ -1,6 +1,7 @@
 // The twins of the wrappers in ptx.cuh. Every compilation starts with this file.
 #pragma once
 
+#include "hopper_twins.h"
 #include "threads.h"
 
 #if __CUDA_ARCH__ >= 800

@@ -142,6 +142,9 @@ bool parse_option(const std::string &option, ImageHeader &header, Words &defines
       sscanf(option.c_str(), "--gpu-architecture=sm_%d%c", &header.capability, &suffix) > 0) {
     header.exact = suffix == 'a';
     defines.push_back("-D__CUDA_ARCH__=" + std::to_string(10 * header.capability));
+    if (header.exact) {
+      defines.push_back("-D__CUDA_ARCH_FEAT_SM" + std::to_string(header.capability) + "_ALL");
+    }
     return std::count(std::begin(kArchitectures), std::end(kArchitectures), header.capability) &&
            (!suffix || (header.exact && header.capability >= 90));
   }

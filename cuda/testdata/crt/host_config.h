@@ -1,0 +1,1 @@
+// CuTe's host code needs nothing of the header of this name, which comes only with nvcc.
