@@ -79,18 +79,19 @@ func (s *Signature) Tensor(name string, t *Tensor, access Access, dtype DType, r
 		return
 	}
 	s.operands = append(s.operands, Operand{name, t, access})
-	s.Require(t.DType == dtype && t.Rows == rows && t.Cols == cols,
-		"%s is %v, but must be %v[%d, %d]", name, *t, dtype, rows, cols)
-	s.Require(t.Rows > 0 && t.Cols > 0, "%s is empty: %v", name, *t)
-	s.Require(t.DType == Byte || max(t.Rows, t.Stride) <= maxExtent,
-		"%s is %v, but rows and columns are limited to %d each", name, *t, maxExtent)
-	alignment := t.DType.rowAlignment()
-	s.Require(t.Stride >= t.Cols && t.Stride*t.DType.Bits()%alignment == 0 && t.Offset*8%int64(alignment) == 0,
-		"the rows of %s (%v, offset %d, stride %d) must start on %d-byte boundaries",
-		name, *t, t.Offset, t.Stride, alignment/8)
-	if t.Buffer != nil {
-		s.Require(t.Offset >= 0 && t.Offset+t.Bytes() <= t.Buffer.Size(),
-			"%s (%v at offset %d) lies outside its buffer of %d bytes", name, *t, t.Offset, t.Buffer.Size())
+	// Planning comes here for every tensor of every op, so a message's arguments are boxed only on failure.
+	switch alignment := t.DType.rowAlignment(); {
+	case t.DType != dtype || t.Rows != rows || t.Cols != cols:
+		s.Require(false, "%s is %v, but must be %v[%d, %d]", name, *t, dtype, rows, cols)
+	case t.Rows <= 0 || t.Cols <= 0:
+		s.Require(false, "%s is empty: %v", name, *t)
+	case t.DType != Byte && max(t.Rows, t.Stride) > maxExtent:
+		s.Require(false, "%s is %v, but rows and columns are limited to %d each", name, *t, maxExtent)
+	case t.Stride < t.Cols || t.Stride*t.DType.Bits()%alignment != 0 || t.Offset*8%int64(alignment) != 0:
+		s.Require(false, "the rows of %s (%v, offset %d, stride %d) must start on %d-byte boundaries",
+			name, *t, t.Offset, t.Stride, alignment/8)
+	case t.Buffer != nil && (t.Offset < 0 || t.Offset+t.Bytes() > t.Buffer.Size()):
+		s.Require(false, "%s (%v at offset %d) lies outside its buffer of %d bytes", name, *t, t.Offset, t.Buffer.Size())
 	}
 }
 

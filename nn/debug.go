@@ -41,7 +41,7 @@ func (d *debugProgram) Run() error {
 	for i, program := range d.programs {
 		step := d.graph.steps[i]
 		err := errors.Join(program.Run(), d.graph.session.device.Wait())
-		for _, o := range kernels.Operands(step.op) {
+		for _, o := range step.operands {
 			if err == nil && o.Access&kernels.Writes != 0 {
 				err = checkFinite(o)
 			}

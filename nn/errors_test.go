@@ -40,6 +40,7 @@ func TestMistakesInRecording(t *testing.T) {
 			nn.Add(graphFor(s, batch).Values("features", width), graphFor(s, batch).Values("features", width))
 		},
 		"was not in the session's set": func(s *nn.Session, _ *tagger) { newTagger().record(s, batch) },
+		"declare them all first":       func(_ *nn.Session, m *tagger) { nn.NewLinear(&m.set, "late", 1, 1) },
 		"recorded already": func(s *nn.Session, m *tagger) {
 			g, loss := m.record(s, batch)
 			g.Backward(loss)

@@ -48,8 +48,9 @@ type Graph struct {
 
 // A step is a recorded op, and where it came from.
 type step struct {
-	op    kernels.Op
-	layer string
+	op       kernels.Op
+	operands []kernels.Operand // which point into op
+	layer    string
 }
 
 // Graph starts a new program. All the graphs of a session share one arena, which is as large as the
@@ -86,7 +87,8 @@ func (g *Graph) Record(op kernels.Op) {
 	if shape := new(kernels.ShapeError); errors.As(kernels.Check(op, s.info.Operand), &shape) {
 		g.failf(shape.Op, "%s", shape.Problem)
 	}
-	for _, operand := range kernels.Operands(op) {
+	operands := kernels.Operands(op)
+	for _, operand := range operands {
 		at := slotOf(*operand.Tensor)
 		if at == nil || at.graph != nil && at.graph != g {
 			g.failf(op.Name(), "%s belongs to another graph, or to none", operand.Name)
@@ -99,7 +101,7 @@ func (g *Graph) Record(op kernels.Op) {
 			g.changes = true
 		}
 	}
-	g.steps = append(g.steps, step{op, g.layer})
+	g.steps = append(g.steps, step{op, operands, g.layer})
 }
 
 // failf reports a mistake in the model's code, at the line that called into this package.

@@ -2,6 +2,7 @@ package nn
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/espalier/espalier/kernels"
@@ -24,6 +25,9 @@ const largestListed = 8
 // Plan ends recording and works out the session's memory, without allocating any.
 func (s *Session) Plan() (Plan, error) {
 	if s.plan == nil && s.err == nil {
+		if len(s.stacks) != len(s.parameters.stacks) {
+			return Plan{}, errors.New("the model declared parameters after its session was made: declare them all first")
+		}
 		for _, g := range s.graphs {
 			g.finish()
 		}
@@ -42,8 +46,11 @@ func (s *Session) Plan() (Plan, error) {
 func (s *Session) layOut() *Plan {
 	plan := &Plan{}
 	largest := s.graphs[0]
-	for _, g := range s.graphs {
+	// The update was recorded after the graphs that need to know its scratch.
+	for _, g := range slices.Backward(s.graphs) {
 		g.layOut()
+	}
+	for _, g := range s.graphs {
 		plan.Graphs = append(plan.Graphs, kernels.MemoryPart{Name: g.name, Bytes: g.size})
 		if g.size > largest.size {
 			largest = g

@@ -19,15 +19,14 @@ func (g *Graph) dropDeadSteps() {
 	read := map[*slot]bool{}
 	var alive []step
 	for _, step := range slices.Backward(g.steps) {
-		operands := kernels.Operands(step.op)
-		matters := slices.ContainsFunc(operands, func(o kernels.Operand) bool {
+		matters := slices.ContainsFunc(step.operands, func(o kernels.Operand) bool {
 			s := slotOf(*o.Tensor)
 			return o.Access&kernels.Writes != 0 && (s.graph == nil || s.pinned || read[s])
 		})
 		if !matters {
 			continue
 		}
-		for _, o := range operands {
+		for _, o := range step.operands {
 			if o.Access&kernels.Reads != 0 {
 				read[slotOf(*o.Tensor)] = true
 			}
@@ -43,7 +42,7 @@ func (g *Graph) lives() []life {
 	lives := []life{{g.inputs.slot, 0, len(g.steps)}}
 	index := map[*slot]int{g.inputs.slot: 0}
 	for at, step := range g.steps {
-		for _, o := range kernels.Operands(step.op) {
+		for _, o := range step.operands {
 			s := slotOf(*o.Tensor)
 			if s.graph == nil {
 				continue
@@ -66,6 +65,10 @@ func (g *Graph) layOut() {
 	g.dropDeadSteps()
 	for _, step := range g.steps {
 		g.scratch = max(g.scratch, align(g.session.target.ScratchBytes(step.op)))
+	}
+	if g.learns {
+		// The update may follow in the same program, whose ops all share one scratch.
+		g.scratch = max(g.scratch, g.session.updater.graph.scratch)
 	}
 	g.size = pack(g.lives(), g.scratch)
 }

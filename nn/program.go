@@ -57,10 +57,7 @@ func (g *Graph) compile() (err error) {
 	if g.program, err = s.keep(s.device.Compile(ops, scratch)); err != nil || !g.learns || g.changes {
 		return err
 	}
-	// The graph's values are dead by the time the update needs its own scratch.
-	update := s.updater.graph
-	scratch = s.arena.bytes(0, max(g.scratch, update.scratch))
-	g.withUpdate, err = s.keep(s.device.Compile(append(ops, update.boundOps()...), scratch))
+	g.withUpdate, err = s.keep(s.device.Compile(append(ops, s.updater.graph.boundOps()...), scratch))
 	return err
 }
 

@@ -37,11 +37,11 @@ func (g *Graph) Step(batch []Example, rate float64) (Later[float64], error) {
 // run feeds the batch a part at a time. The last part is started by launchLast.
 func (g *Graph) run(batch []Example, share float64, launchLast func() error) error {
 	s, in := g.session, &g.inputs
-	if err := s.running(); err != nil {
+	if err := s.settle(); err != nil {
 		return err
 	}
 	if len(in.rows) == 0 {
-		s.upkeep.stale = s.upkeep.stale || g.changes
+		s.upkeep.stale = g.changes
 		return g.launch()
 	}
 	for at, example := range batch {
@@ -50,9 +50,6 @@ func (g *Graph) run(batch []Example, share float64, launchLast func() error) err
 				return fault.Input("example %d of the batch (ID %d): %w", at, example.ID, err)
 			}
 		}
-	}
-	if err := s.settle(); err != nil {
-		return err
 	}
 	s.upkeep.stale = g.changes
 	if g.loss != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorgonia.org/tensor"
 
+	"github.com/espalier/espalier/internal/element"
 	"github.com/espalier/espalier/internal/testbed"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
@@ -175,4 +176,18 @@ func TestStepIsRunAndUpdate(t *testing.T) {
 			assert.Equal(t, testbed.Collect(t, apart.Session, apart.Weights), testbed.Collect(t, together.Session, together.Weights))
 		}
 	})
+}
+
+func TestAGraphWithoutInputsSeesPrunedWeightsAsZero(t *testing.T) {
+	var set nn.Parameters
+	p := set.Matrix("weight", 1, 2, nn.Constant(3))
+	s := nn.NewSession(testbed.Open(t, "reference", kernels.FP32), &set, nn.Options{})
+	g, seen := s.Graph(nn.GraphOptions{}), s.Reserve("copy", kernels.Float32, 1, 2)
+	g.Record(&kernels.Copy{X: s.State(p).Values, Out: seen})
+	testbed.Start(t, s)
+	require.NoError(t, s.SetMask(p, matrix(1, 2, []bool{true, false})))
+	require.NoError(t, g.Run(nil))
+	got := make([]float32, 2)
+	require.NoError(t, seen.Buffer.Read(0, element.Bytes(got)))
+	assert.Equal(t, []float32{3, 0}, got)
 }

@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -91,12 +90,15 @@ func (t Tokens) below(count int, what string) {
 
 // order lists t's live rows by entry, and by row among equals.
 func (t Tokens) order() kernels.Tensor {
-	return t.rows.graph.inputs.integers(t.rows.Rows, func(_ []Example, data []int32) {
-		entries := t.staged()
-		order := data[:len(entries)]
-		for row := range order {
-			order[row] = int32(row)
+	var keys []int64 // entry and row in one number, so that sorting calls no function
+	return t.rows.graph.inputs.integers(t.rows.Rows, func(_ []Example, order []int32) {
+		keys = keys[:0]
+		for row, entry := range t.staged() {
+			keys = append(keys, int64(entry)<<32|int64(row))
 		}
-		slices.SortFunc(order, func(a, b int32) int { return cmp.Or(cmp.Compare(entries[a], entries[b]), cmp.Compare(a, b)) })
+		slices.Sort(keys)
+		for at, key := range keys {
+			order[at] = int32(key)
+		}
 	})
 }
