@@ -2,12 +2,12 @@ package decode
 
 import "github.com/espalier/espalier/nn"
 
-// A Model can choose the next token of a translation.
+// A Model can score the next token of a translation.
 type Model interface {
 	Parameters() *nn.Parameters
 	// Next records the encoder on f.Encode and one step of the decoder on f.Step, and returns the
-	// token chosen for each sentence.
-	Next(f *Frame) nn.Output
+	// decoder's output with the layer that makes logits of it. What becomes of those is up to the search.
+	Next(f *Frame) (state nn.Value, logits nn.Linear)
 }
 
 // A Frame is what a [Model] records itself on.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/espalier/espalier/internal/fault"
@@ -32,6 +33,9 @@ type batchSize struct {
 // shortSentence is the length for which there is room in a full batch of sentences.
 const shortSentence = 8
 
+// mostTokens bounds a batch and a source. It is far past any gain in speed, and keeps planning quick.
+const mostTokens = 1 << 18
+
 // A Translator holds a model's weights and caches on a device.
 type Translator struct {
 	session *nn.Session
@@ -46,19 +50,27 @@ func New(device kernels.Device, model Model, weights *safetensors.File, options 
 		return nil, fault.Input("the batch (%d tokens) and the longest source (%d) must not be negative",
 			options.BatchTokens, options.MaxLength)
 	}
+	if options.MaxLength > mostTokens {
+		return nil, fault.Input("the longest source is %d tokens, but can be at most %d", options.MaxLength, mostTokens)
+	}
 	longest := cmp.Or(options.MaxLength, 256) + 1
-	for tokens := max(cmp.Or(options.BatchTokens, 2048), longest); ; tokens = max(tokens/2, longest) {
+	for tokens := max(min(cmp.Or(options.BatchTokens, 2048), mostTokens), longest); ; tokens = max(tokens/2, longest) {
 		t := &Translator{
 			session: nn.NewSession(device, model.Parameters(), nn.Options{MemoryLimit: options.MemoryLimit}),
 			size:    batchSize{tokens, max(1, tokens/shortSentence), longest},
 		}
 		t.frame = newFrame(t.session, t.size)
 		if t.frame.Encode.Err() == nil {
-			t.next = model.Next(t.frame)
+			state, logits := model.Next(t.frame)
+			t.next = logits.ArgMax(state)
 		}
 		err := t.session.Start()
-		if errors.As(err, new(*kernels.OutOfMemoryError)) && tokens > longest {
-			continue
+		if refused := new(kernels.OutOfMemoryError); errors.As(err, &refused) {
+			if tokens > longest {
+				continue
+			}
+			refused.Advice = []string{fmt.Sprintf("more memory, or a maximum length below %d tokens: "+
+				"this plan is for one such source at a time", longest-1)}
 		}
 		if err == nil {
 			err = t.session.LoadModel(weights)

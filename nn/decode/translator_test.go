@@ -192,3 +192,11 @@ func TestGarbageUnderMasksReachesNoResult(t *testing.T) {
 		assert.Equal(t, results(0), results(float32(math.NaN())))
 	})
 }
+
+func TestAbsurdSizesAreSettledAtOnce(t *testing.T) {
+	dev := testbed.Open(t, "cpu", kernels.FP32)
+	_, err := decode.New(dev, transformer.New(transformer.Micro(9)), nil, decode.Options{MaxLength: 2e9})
+	assert.ErrorContains(t, err, "can be at most")
+	_, err = decode.New(dev, transformer.New(transformer.Micro(9)), nil, decode.Options{BatchTokens: 2e9, MemoryLimit: 1})
+	assert.ErrorContains(t, err, "a maximum length below 256 tokens")
+}

@@ -72,12 +72,12 @@ func (m *Model) Loss(g *nn.Graph) *nn.Loss {
 	return m.output.CrossEntropy(x, target, m.config.LabelSmoothing)
 }
 
-// Next records the choice of each sentence's next token, for package decode.
-func (m *Model) Next(f *decode.Frame) nn.Output {
+// Next records one step of translating, for package decode.
+func (m *Model) Next(f *decode.Frame) (state nn.Value, logits nn.Linear) {
 	memory := m.encode(f.Encode, f.Source)
 	x := m.embed(m.target, f.Previous, f.Position, f.Longest)
 	x = m.decoder.apply(f.Step, x, sight{own: f.AttendToPast, source: f.AttendToSource, memory: memory})
-	return m.output.ArgMax(x)
+	return x, m.output
 }
 
 func (m *Model) encode(g *nn.Graph, source nn.Tokens) nn.Value {
