@@ -31,28 +31,24 @@ func Average(w io.Writer, models ...*Model) error {
 	}
 	var tensors []safetensors.Tensor
 	for _, info := range latest.Weights.Tensors() {
-		write := func(w io.Writer) error { return writeMean(w, info, models, latest) }
-		if strings.HasPrefix(info.Name, nn.MaskPrefix) {
-			write = func(w io.Writer) error {
+		switch {
+		case strings.HasPrefix(info.Name, nn.MaskPrefix):
+			tensors = append(tensors, safetensors.Tensor{Info: info, Write: func(w io.Writer) error {
 				mask, err := latest.Weights.Reader(info.Name)
 				if err == nil {
 					_, err = io.Copy(w, mask)
 				}
 				return err
-			}
-		} else if !isWeights(info) {
-			continue
+			}})
+		case !archive.Reserved(info.Name):
+			info.DType, info.Size = safetensors.F32, 0 // whatever another tool may have stored the weights as
+			tensors = append(tensors, safetensors.Tensor{Info: info, Write: func(w io.Writer) error {
+				return writeMean(w, info, models, latest)
+			}})
 		}
-		tensors = append(tensors, safetensors.Tensor{Info: info, Write: write})
 	}
 	model := archive.Model{Kind: latest.Kind, Config: latest.Config, Step: latest.Step}
 	return archive.Write(w, archive.Header{Model: model, Tokenizer: latest.Tokenizer}, tensors)
-}
-
-// isWeights tells a parameter from the training state beside it in a checkpoint.
-func isWeights(info safetensors.Info) bool {
-	folder, _, nested := strings.Cut(info.Name, "/")
-	return info.DType == safetensors.F32 && (!nested || !slices.Contains([]string{"mean", "variance", "state"}, folder))
 }
 
 func writeMean(w io.Writer, info safetensors.Info, models []*Model, latest *Model) error {

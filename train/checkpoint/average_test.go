@@ -61,3 +61,16 @@ func TestAnAverageHasTheLaterMask(t *testing.T) {
 	other := saved(t, `{"heads":2}`, 20, []byte{0, 0}, make([]float32, 10)...)
 	assert.ErrorContains(t, checkpoint.Average(io.Discard, at50, other), "differ in config or tokenizer")
 }
+
+func TestAnAverageKeepsWeightsOfOtherTypes(t *testing.T) {
+	halved := openWritten(t, func(w io.Writer) error {
+		return archive.Write(w, archive.Header{}, []safetensors.Tensor{{
+			Info:  safetensors.Info{Name: "bias", DType: safetensors.BF16, Shape: []int{1}},
+			Write: func(w io.Writer) error { _, err := w.Write([]byte{0x40, 0x40}); return err },
+		}})
+	})
+	mean := openWritten(t, func(w io.Writer) error { return checkpoint.Average(w, halved, halved) })
+	got, err := mean.Weights.Float32s("bias")
+	require.NoError(t, err)
+	assert.Equal(t, []float32{3}, got)
+}

@@ -46,19 +46,26 @@ func OpenModel(path string) (*Model, error) {
 		return model, err
 	}
 	var warnings []string
-	if err == nil {
-		if err := model.Close(); err != nil {
-			return nil, err
-		}
-	} else if !absent {
+	if err != nil && !absent {
 		warnings = append(warnings, err.Error())
 	}
 	file, damaged, err := rundir.Newest(path)
-	if model, err = wrap(file, err); err != nil {
-		return nil, err
-	}
 	for _, damage := range damaged {
 		warnings = append(warnings, damage.Err.Error())
+	}
+	if model != nil && len(damaged) > 0 && (file == nil || file.Model.Step <= model.Step) {
+		// All that is further on is damaged.
+		if file != nil {
+			_ = file.Close() // It was only read.
+		}
+		model.Warnings = warnings
+		return model, nil
+	}
+	if model != nil {
+		_ = model.Close() // It was only read.
+	}
+	if model, err = wrap(file, err); err != nil {
+		return nil, err
 	}
 	model.Warnings = warnings
 	return model, nil

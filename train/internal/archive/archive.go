@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/nn/safetensors"
@@ -32,6 +33,14 @@ const (
 var ErrNewer = errors.New("it was written by a newer espalier: upgrade to read it")
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Reserved reports whether a tensor's name stands for something other than a parameter.
+func Reserved(name string) bool {
+	if folder, _, nested := strings.Cut(name, "/"); nested {
+		return slices.Contains([]string{"mask", "mean", "variance", "state"}, folder)
+	}
+	return name == checksumName || name == "__metadata__"
+}
 
 // Model says what the weights in a file are for.
 type Model struct {

@@ -72,6 +72,6 @@ func Newest(dir string) (*archive.File, []Damage, error) {
 		}
 		damaged, causes = append(damaged, Damage{path, err}), append(causes, err)
 	}
-	return nil, nil, fault.Input("no checkpoint in %s can be read; restore one, or use another directory:\n%w",
+	return nil, damaged, fault.Input("no checkpoint in %s can be read; restore one, or use another directory:\n%w",
 		dir, errors.Join(causes...))
 }
