@@ -10,7 +10,7 @@ import (
 )
 
 // refusal explains a plan that is the smallest there is, and still too large.
-func (f *fitter) refusal(plan nn.Plan) error {
+func (f *fitter) refusal(plan nn.Plan) *kernels.OutOfMemoryError {
 	advice := []string{fmt.Sprintf("%s more memory: this is the smallest plan, with activations recomputed and "+
 		"micro-batches no larger than the longest example", units.Bytes(plan.Total-f.limit))}
 
@@ -19,8 +19,7 @@ func (f *fitter) refusal(plan nn.Plan) error {
 		longest = max(longest, extent.Longest)
 	}
 	tooLong := lowest(1, longest, func(length int) bool {
-		capped := f.demand.capped(length)
-		_, ok, _ := f.try(capped.divided(capped.finest()), true) // an error counts as no help
+		_, ok, _ := f.trySmallest(f.demand.capped(length)) // an error counts as no help
 		return !ok
 	})
 	if tooLong > 2 {
@@ -29,7 +28,7 @@ func (f *fitter) refusal(plan nn.Plan) error {
 
 	lean := *f
 	lean.config.Optimizer = nn.SGD{}
-	if p, ok, err := lean.try(f.demand.divided(f.demand.finest()), true); err == nil && p.plan.Total < plan.Total {
+	if p, ok, err := lean.trySmallest(f.demand); err == nil && p.plan.Total < plan.Total {
 		verdict := map[bool]string{true: "which fits", false: "which is still too much"}[ok]
 		advice = append(advice, fmt.Sprintf("SGD without momentum: %s in all, %s", units.Bytes(p.plan.Total), verdict))
 	}

@@ -108,6 +108,33 @@ func (f *fitter) try(capacity nn.Capacity, recompute bool) (*programs, bool, err
 	return p, err == nil && (f.limit == 0 || p.plan.Total <= f.limit), err
 }
 
+// trySmallest is try for the split that needs the least memory.
+func (f *fitter) trySmallest(d demand) (*programs, bool, error) {
+	return f.try(d.divided(d.finest()), true)
+}
+
+// retreat lowers the limit below a plan that the device has refused. If no plan is smaller, it returns
+// the refusal with advice.
+func (f *fitter) retreat(from nn.Plan, refused *kernels.OutOfMemoryError) error {
+	smallest, _, err := f.trySmallest(f.demand)
+	if err != nil {
+		return err
+	}
+	if from.Total <= smallest.plan.Total {
+		f.limit = max(1, min(refused.Limit, from.Total-1))
+		final := f.refusal(from)
+		final.Err = refused.Err
+		return final
+	}
+	// Each retreat gives up half of what can be given up, or at least a quarter of the activations, so there are few.
+	var arena int64
+	for _, graph := range from.Graphs {
+		arena = max(arena, graph.Bytes)
+	}
+	f.limit = max(smallest.plan.Total, from.Total-max(arena/4, (from.Total-smallest.plan.Total)/2)-1)
+	return f.readLimit()
+}
+
 // search returns the programs of the first split that fits: the wanted one, if any; then the fewest
 // micro-batches; then the fewest with activations recomputed.
 func (f *fitter) search(wanted split) (best *programs, fit Fit, err error) {

@@ -40,6 +40,7 @@ func smallest(t *testing.T, j job, target kernels.Target) *kernels.OutOfMemoryEr
 
 func TestLessMemoryMeansMicroBatchesThenRecomputingAndTheSameUpdates(t *testing.T) {
 	dev, j := openCPU(t), roomyJob("")
+	j.Steps = 1 // In a later one, rounding could tip a ReLU over, and that is more than rounding.
 	trained := func(limit int64) (train.Fit, map[string][]float32) {
 		j.MemoryLimit = limit
 		trainer, err := j.open(dev)
@@ -60,7 +61,7 @@ func TestLessMemoryMeansMicroBatchesThenRecomputingAndTheSameUpdates(t *testing.
 		assert.LessOrEqual(t, fit.Total, limit)
 		assert.Greater(t, fit.MicroBatches, 1)
 		assert.Equal(t, recompute, fit.Recompute)
-		testbed.RequireNear(t, want, got, 1e-4, 1e-6)
+		testbed.RequireNear(t, want, got, 1e-5, 1e-7)
 	}
 }
 
@@ -160,6 +161,7 @@ func TestAFailureAtAnyAllocationGivesASmallerPlanOrTheTypedError(t *testing.T) {
 	for nth := 1; nth <= 5; nth++ {
 		_, err := roomyJob("").open(&stingy{Device: dev, refuses: func(call int) bool { return call >= nth }})
 		assert.ErrorAs(t, err, new(*kernels.OutOfMemoryError))
+		assert.Regexp(t, `(?s)available \(taken\).*this is the smallest plan`, err.Error())
 		assert.Zero(t, inUse())
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/train/checkpoint"
@@ -94,6 +95,9 @@ func (t *Trainer) resume(stored *archive.File) error {
 		return fmt.Errorf("%s: %w", stored.Path, err)
 	}
 	t.saved = t.state.Step
+	if t.config.Init != "" {
+		t.notice("%s holds a run already, so the weights of %s are not read", t.config.Dir, t.config.Init)
+	}
 	if t.Finished() {
 		return nil
 	}
@@ -124,6 +128,11 @@ func (t *Trainer) loadInit() (err error) {
 		return fmt.Errorf("%s: %w", model.Path, err)
 	}
 	t.notice("starting from the weights and masks of %s", model.Path)
+	// Weights can have the right shapes for a model that uses them otherwise, or uses only some.
+	was := modelSettings(archive.Model{Kind: model.Kind, Config: model.Config})
+	if changed := differences(was, modelSettings(t.header.Model)); len(changed) > 0 {
+		t.notice("warning: they were trained with other settings (%s)", strings.Join(changed, "; "))
+	}
 	return nil
 }
 

@@ -3,6 +3,7 @@ package train_test
 import (
 	"bytes"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -15,7 +16,9 @@ import (
 	"github.com/espalier/espalier/internal/testbed"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/nn/transformer"
 	"github.com/espalier/espalier/prune"
+	"github.com/espalier/espalier/train"
 	"github.com/espalier/espalier/train/checkpoint"
 )
 
@@ -145,7 +148,17 @@ func TestADirectoryHasOneWriter(t *testing.T) {
 }
 
 func TestAFullDiskKeepsTheOldCheckpoint(t *testing.T) {
-	testbed.OnEach(t, kernels.AutoPrecision, fillTheDisk)
+	// The limit on file size holds for a whole process, and would also hit the log that `go test` has this one keep.
+	const inChild = "ESPALIER_TEST_FULL_DISK"
+	if os.Getenv(inChild) != "" {
+		testbed.OnEach(t, kernels.AutoPrecision, fillTheDisk)
+		return
+	}
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), inChild+"=1")
+	output, err := child.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	assert.Contains(t, string(output), "--- PASS: "+t.Name()+"/cpu")
 }
 
 func fillTheDisk(t *testing.T, dev kernels.Device) {
@@ -192,4 +205,40 @@ func TestInitTakesWeightsAndMasks(t *testing.T) {
 	require.NoError(t, trainer.Run(t.Context()))
 	assert.InDelta(t, 0.8, metrics(t, second.Dir)[4]["sparsity"], 1e-3)
 	assert.True(t, strings.HasSuffix(saved.Path, "model.safetensors"))
+}
+
+func TestInitSaysWhenItDoesLessThanItSeems(t *testing.T) {
+	dev, first, second := openCPU(t), newJob(t.TempDir()), newJob(t.TempDir())
+	first.Steps, first.model.Layers = 2, 2
+	first.run(t, dev, 0)
+	second.Steps, second.Init, second.model.Heads = 2, first.Dir, 4
+	assert.Contains(t, second.run(t, dev, 0), "(model heads: was 2, now 4; model layers: was 2, now 1)")
+	assert.Contains(t, second.run(t, dev, 0), "the weights of "+first.Dir+" are not read")
+}
+
+func TestASoundModelOutranksDamagedAndOlderCheckpoints(t *testing.T) {
+	for _, keep := range []int{1, 9} {
+		dev, j := openCPU(t), newJob(t.TempDir())
+		j.Steps, j.Keep, j.Valid, j.Prune = 6, keep, nil, prune.Config{}
+		j.run(t, dev, 0)
+		j.Steps = 20
+		j.run(t, dev, 10)
+		require.NoError(t, os.Truncate(checkpointOf(j.Dir, 10), 100))
+		require.NoError(t, os.RemoveAll(checkpointOf(j.Dir, 6)))
+		model, err := checkpoint.OpenModel(j.Dir)
+		require.NoError(t, err)
+		assert.Equal(t, 6, model.Step)
+		assert.Len(t, model.Warnings, 1)
+		require.NoError(t, model.Close())
+	}
+}
+
+func TestANameThatACheckpointCannotHoldIsRefusedAtTheStart(t *testing.T) {
+	dev, j := openCPU(t), newJob("")
+	for _, name := range []string{"checksum", "__metadata__", "mask/a", "mean/a", "variance/a", "state/counters"} {
+		model := transformer.New(j.model)
+		model.Parameters().Vector(name, 1, nn.Constant(0))
+		_, err := train.New(dev, model, j.source, j.Config)
+		assert.ErrorContains(t, err, "rename it", name)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/prune"
 	"github.com/espalier/espalier/train/internal/rundir"
@@ -14,17 +15,34 @@ import (
 // ErrDiverged is wrapped by the error of a run that met too many non-finite gradients in a row.
 var ErrDiverged = errors.New("training has diverged")
 
+// errBadBatch marks a step that failed before it changed anything, so that those before it can be saved.
+var errBadBatch = errors.New("the next batch cannot be used")
+
+// stopped is the error of a cancelled run. It wraps the context's, whose words mean nothing to a person.
+type stopped struct {
+	text  string
+	cause error
+}
+
+func (s stopped) Error() string { return s.text }
+func (s stopped) Unwrap() error { return s.cause }
+
 // mostSkippedInRow is how many updates in a row may be skipped before the run is given up.
 const mostSkippedInRow = 20
 
 // Run trains to the end, and saves the model. If ctx is cancelled, it finishes the step, saves a
-// checkpoint, and returns an error that wraps ctx's; Run may then be called again.
+// checkpoint, and returns an error that wraps ctx's; Run may then be called again. A batch that cannot
+// be read or is refused ends the run too, with a checkpoint of the steps before it.
 func (t *Trainer) Run(ctx context.Context) error {
 	if t.broken != nil {
 		return t.broken
 	}
 	if t.Finished() {
-		t.notice("the run has finished already, at step %d; give it more steps to go on", t.state.Step)
+		need := "steps"
+		if t.outOfPatience() {
+			need = "patience"
+		}
+		t.notice("the run has finished already, at step %d; give it more %s to go on", t.state.Step, need)
 		return t.saveModel()
 	}
 	t.watch.lap = time.Now()
@@ -33,11 +51,14 @@ func (t *Trainer) Run(ctx context.Context) error {
 		return t.broken
 	}
 	if !t.Finished() {
-		return fmt.Errorf("stopped after step %d of %d (%w); %s", t.state.Step, t.config.Steps, ctx.Err(), t.lastCheckpoint())
+		return stopped{fmt.Sprintf("stopped after step %d of %d; %s", t.state.Step, t.config.Steps, t.lastCheckpoint()), ctx.Err()}
+	}
+	if skipped := t.state.SkippedInRow; skipped > 1 {
+		t.notice("warning: the last %d updates were all skipped, so the model has probably diverged", skipped)
 	}
 	best := t.state.Best
 	if t.state.Step < t.config.Steps {
-		t.notice("ending early at step %d, after %d validations without a new best", t.state.Step, best.Since)
+		t.notice("ending early at step %d, as validation has not improved since step %d", t.state.Step, best.Step)
 	}
 	if t.dir != nil && best.Step != 0 && best.Step != t.state.Step {
 		t.notice("the best validation loss, %.4f, is that of %s", best.Loss, rundir.CheckpointPath(t.dir.Path, best.Step))
@@ -66,7 +87,12 @@ func (t *Trainer) train(ctx context.Context) error {
 	}
 	var pending *update
 	for !t.Finished() && ctx.Err() == nil {
+		before := t.state
 		started, err := t.start()
+		if errors.Is(err, errBadBatch) {
+			t.state = before
+			return errors.Join(err, t.conclude(pending))
+		}
 		if err = errors.Join(t.finish(pending), err); err != nil {
 			return err
 		}
@@ -77,6 +103,11 @@ func (t *Trainer) train(ctx context.Context) error {
 			pending = nil
 		}
 	}
+	return t.conclude(pending)
+}
+
+// conclude finishes the last update, if that is still to do, and saves the run.
+func (t *Trainer) conclude(pending *update) error {
 	if err := t.finish(pending); err != nil {
 		return err
 	}
@@ -99,7 +130,7 @@ func (t *Trainer) start() (*update, error) {
 	step := t.state.Step
 	batch, err := t.nextBatch()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errBadBatch, err)
 	}
 	u := &update{examples: len(batch), Progress: Progress{
 		Step: step, Steps: t.config.Steps, Epoch: t.state.Epoch + 1, Rate: t.config.rate(t.pruner.Clock(step)),
@@ -122,15 +153,24 @@ func (t *Trainer) start() (*update, error) {
 // learnFrom makes one update, in a single launch unless the pruner needs to see the gradient.
 func (t *Trainer) learnFrom(batch []nn.Example, graph *nn.Graph, u *update) (norm nn.Later[float64], err error) {
 	if !t.pruner.ActsBeforeUpdate(u.Step) {
-		return graph.Step(batch, u.Rate)
+		norm, err = graph.Step(batch, u.Rate)
+		return norm, markRefusal(err)
 	}
 	if err := graph.Run(batch); err != nil {
-		return norm, err
+		return norm, markRefusal(err)
 	}
 	if err := t.prune(u, t.pruner.BeforeUpdate); err != nil {
 		return norm, err
 	}
 	return t.session.Update(u.Rate)
+}
+
+// markRefusal tells a graph's refusal of a batch from a failure of the device.
+func markRefusal(err error) error {
+	if fault.IsInput(err) {
+		return fmt.Errorf("%w: %w", errBadBatch, err)
+	}
+	return err
 }
 
 // prune lets the pruner act at one moment of an update.
@@ -169,20 +209,21 @@ func (t *Trainer) finish(u *update) (err error) {
 		return err
 	}
 	t.notePrunes(u.prunes)
-	improved := false
+	var improved bool
+	var invalid error // a failure to validate, which must not cost the steps since the last checkpoint
 	if t.logDue(u.Step) {
 		if u.Metrics, err = t.metrics(u.Progress); err == nil && t.validDue(u.Step) {
-			improved, err = t.validate(u.Metrics)
+			improved, invalid = t.validate(u.Metrics)
 		}
 		if err == nil && t.log != nil {
 			err = t.log.Append(u.Metrics)
 		}
 	}
 	// A checkpoint from among skipped updates could push the last good one out.
-	if err == nil && (improved || t.saveDue(u.Step) && !u.Skipped) {
+	if err == nil && (improved || invalid != nil || t.saveDue(u.Step) && !u.Skipped) {
 		err = t.save()
 	}
-	if err == nil && t.config.OnStep != nil {
+	if err = errors.Join(invalid, err); err == nil && t.config.OnStep != nil {
 		t.config.OnStep(u.Progress)
 	}
 	if err == nil && t.state.SkippedInRow >= mostSkippedInRow {

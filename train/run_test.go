@@ -2,6 +2,7 @@ package train_test
 
 import (
 	"context"
+	"io"
 	"math"
 	"path/filepath"
 	"testing"
@@ -134,13 +135,64 @@ func TestEarlyStoppingWaitsForTheTargetSparsity(t *testing.T) {
 	// At this rate no weight moves, so no validation is better than the one before.
 	j.Steps, j.Rate, j.ValidEvery, j.Patience, j.Keep = 200, 1e-30, 2, 3, 1
 	j.Prune.Schedule = prune.Cubic{Final: 0.8, Begin: 20, End: 40, Every: 10}
-	assert.Contains(t, j.run(t, openCPU(t), 0), "ending early at step 46")
+	assert.Contains(t, j.run(t, openCPU(t), 0), "ending early at step 46, as validation has not improved since step 40")
 	lines := metrics(t, j.Dir)
 	assert.InDelta(t, 0.8, lines[len(lines)-1]["sparsity"], 1e-3)
 	kept, err := filepath.Glob(filepath.Join(j.Dir, "checkpoints", "*"))
 	require.NoError(t, err)
 	assert.Equal(t, []string{checkpointOf(j.Dir, 40), checkpointOf(j.Dir, 46)}, kept, "the best and the last")
-	assert.Contains(t, j.run(t, openCPU(t), 0), "finished already")
+	assert.Contains(t, j.run(t, openCPU(t), 0), "finished already, at step 46; give it more patience")
+	j.Patience++
+	assert.Contains(t, j.run(t, openCPU(t), 0), "ending early at step 48")
+}
+
+func TestARunThatEndsAmongSkippedUpdatesSaysSo(t *testing.T) {
+	j := newJob("")
+	j.Steps, j.Rate, j.Prune = 6, 1e39, prune.Config{}
+	assert.Contains(t, j.run(t, openCPU(t), 0), "the last 5 updates were all skipped")
+}
+
+// spoiled is a source whose batch at one index of one epoch goes through spoil.
+type spoiled struct {
+	train.Source
+	epoch, index int
+	spoil        func([]nn.Example) error
+}
+
+func (s spoiled) Epoch(seed uint64, epoch, batchTokens int) (int, func(int) ([]nn.Example, error)) {
+	count, batch := s.Source.Epoch(seed, epoch, batchTokens)
+	return count, func(index int) ([]nn.Example, error) {
+		examples, err := batch(index)
+		if epoch == s.epoch && index == s.index {
+			err = s.spoil(examples)
+		}
+		return examples, err
+	}
+}
+
+func TestABadBatchCostsNoStep(t *testing.T) {
+	dev, whole := openCPU(t), newJob(t.TempDir())
+	whole.run(t, dev, 0)
+	unreadable := func([]nn.Example) error { return io.ErrUnexpectedEOF }
+	refused := func(batch []nn.Example) error { batch[0].Tokens["target"][0] = vocab; return nil }
+	for _, c := range []struct {
+		spoil func(*job)
+		saved int
+	}{
+		{func(j *job) { j.source = spoiled{j.source, 1, 0, unreadable} }, 7},
+		{func(j *job) { j.source = spoiled{j.source, 1, 2, refused} }, 9},
+		{func(j *job) { j.Valid = spoiled{j.Valid, 0, 1, refused} }, 8},
+	} {
+		j := newJob(t.TempDir())
+		bad := j
+		c.spoil(&bad)
+		trainer, err := bad.open(dev)
+		require.NoError(t, err)
+		assert.ErrorContains(t, trainer.Run(t.Context()), "the last good checkpoint is "+checkpointOf(j.Dir, c.saved))
+		require.NoError(t, trainer.Close())
+		j.run(t, dev, 0)
+		assert.Equal(t, read(t, whole.Dir, "model.safetensors"), read(t, j.Dir, "model.safetensors"))
+	}
 }
 
 func TestABaseStepIsOneGraphLaunchAndNoBlockingCopy(t *testing.T) {

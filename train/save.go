@@ -7,6 +7,7 @@ import (
 	"io"
 	"path/filepath"
 
+	"github.com/espalier/espalier/nn/safetensors"
 	"github.com/espalier/espalier/train/internal/archive"
 	"github.com/espalier/espalier/train/internal/rundir"
 )
@@ -50,6 +51,7 @@ func (t *Trainer) save() (err error) {
 		return t.noteSave(step, store(write))
 	}
 	b.snapshot.Reset()
+	b.snapshot.Grow(snapshotBytes(header, tensors))
 	if err := write(&b.snapshot); err != nil {
 		return err
 	}
@@ -61,6 +63,20 @@ func (t *Trainer) save() (err error) {
 		})
 	}()
 	return nil
+}
+
+// snapshotBytes is a little over the size of a checkpoint. A buffer left to grow would need up to three times that.
+func snapshotBytes(header archive.Header, tensors []safetensors.Tensor) int {
+	const escaping, entry = 2, 256
+	size := escaping * (len(header.Tokenizer) + len(header.Run) + len(header.Model.Config))
+	for _, tensor := range tensors {
+		width := 4 // the few wider numbers fit in the slack
+		if tensor.DType == safetensors.U8 {
+			width = 1
+		}
+		size += width*int(tensor.Elements()) + len(tensor.Name) + entry
+	}
+	return size
 }
 
 func (t *Trainer) noteSave(step int, err error) error {

@@ -15,6 +15,11 @@ import (
 
 // describe returns what a saved file says of a model.
 func describe(model Model) (archive.Model, error) {
+	for _, p := range model.Parameters().All() {
+		if archive.Reserved(p.Name()) {
+			return archive.Model{}, fault.Input("a parameter is named %q, which has another meaning in a checkpoint: rename it", p.Name())
+		}
+	}
 	described, ok := model.(interface{ Describe() (string, any) })
 	if !ok {
 		return archive.Model{}, nil
@@ -34,17 +39,11 @@ func settings(model Model, described archive.Model, source Source, c Config) map
 		fmt.Fprintln(shapes, p.Name(), p.Shape())
 	}
 	all := map[string]string{
-		"model": described.Kind, "model shapes": fmt.Sprintf("%.8x", shapes.Sum(nil)), "corpus": source.Fingerprint(),
+		"model shapes": fmt.Sprintf("%.8x", shapes.Sum(nil)), "corpus": source.Fingerprint(),
 		"seed": fmt.Sprint(c.Seed), "batch tokens": fmt.Sprint(c.BatchTokens),
 		"learning rate": fmt.Sprint(c.Rate), "warm-up": fmt.Sprint(max(c.Warmup, 0)), "clip": fmt.Sprint(max(c.Clip, 0)),
 	}
-	var config map[string]json.RawMessage
-	if json.Unmarshal(described.Config, &config) != nil {
-		all["model config"] = string(described.Config)
-	}
-	for name, value := range config {
-		all["model "+name] = string(value)
-	}
+	maps.Copy(all, modelSettings(described))
 	optimizer := reflect.Indirect(reflect.ValueOf(c.Optimizer))
 	all["optimizer"] = optimizer.Type().Name()
 	for field, value := range optimizer.Fields() {
@@ -56,9 +55,21 @@ func settings(model Model, described archive.Model, source Source, c Config) map
 	return all
 }
 
-// sameSettings refuses settings that differ from a checkpoint's. One that is absent counts as zero, so a
+func modelSettings(described archive.Model) map[string]string {
+	all := map[string]string{"model": described.Kind}
+	var config map[string]json.RawMessage
+	if json.Unmarshal(described.Config, &config) != nil {
+		all["model config"] = string(described.Config)
+	}
+	for name, value := range config {
+		all["model "+name] = string(value)
+	}
+	return all
+}
+
+// differences has a line for each setting that has changed. One that is absent counts as zero, so a
 // setting that a later release adds does not shut old runs out.
-func sameSettings(dir string, stored, now map[string]string) error {
+func differences(stored, now map[string]string) (lines []string) {
 	all := maps.Clone(now)
 	maps.Copy(all, stored)
 	unset := func(value string) bool { return value == "" || value == "0" || value == "false" }
@@ -68,15 +79,23 @@ func sameSettings(dir string, stored, now map[string]string) error {
 		}
 		return value
 	}
-	var differences []string
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if was, is := stored[name], now[name]; was != is && (!unset(was) || !unset(is)) {
-			differences = append(differences, fmt.Sprintf("  %s: was %s, now %s", name, show(was), show(is)))
+			lines = append(lines, fmt.Sprintf("%s: was %s, now %s", name, show(was), show(is)))
 		}
 	}
-	if len(differences) == 0 {
+	return lines
+}
+
+// sameSettings refuses settings that differ from a checkpoint's.
+func sameSettings(dir string, stored, now map[string]string) error {
+	changed := differences(stored, now)
+	if len(changed) == 0 {
 		return nil
 	}
-	return fault.Input("%s holds a run with other settings:\n%s\nRestore them to resume it, or use another directory.",
-		dir, strings.Join(differences, "\n"))
+	if stored["corpus"] != now["corpus"] {
+		changed = append(changed, "(the corpus is the text as it was tokenised and cut to the maximum length)")
+	}
+	return fault.Input("%s holds a run with other settings:\n  %s\nRestore them to resume it, or use another directory.",
+		dir, strings.Join(changed, "\n  "))
 }

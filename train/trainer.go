@@ -3,7 +3,6 @@ package train
 import (
 	"errors"
 	"fmt"
-	"maps"
 
 	"github.com/espalier/espalier/internal/units"
 	"github.com/espalier/espalier/kernels"
@@ -77,16 +76,10 @@ func (t *Trainer) allocate(model Model, wanted split) error {
 			t.programs, t.fit = p, fit
 			return err
 		}
-		t.notice("the device refused a plan of %s, so a smaller one is being made", units.Bytes(fit.Total))
-		// Each round gives up at least a quarter of the activations, so there are few.
-		var arena int64
-		for _, graph := range fit.Graphs {
-			arena = max(arena, graph.Bytes)
-		}
-		f.limit = fit.Total - arena/4 - 1
-		if err := f.readLimit(); err != nil {
+		if err := f.retreat(fit.Plan, refused); err != nil {
 			return err
 		}
+		t.notice("the device refused a plan of %s, so a smaller one is being made", units.Bytes(fit.Total))
 	}
 }
 
@@ -98,9 +91,6 @@ func (t *Trainer) notice(format string, args ...any) {
 
 // Config returns the run's settings, with every default filled in and its length in steps.
 func (t *Trainer) Config() Config { return t.config }
-
-// Settings returns, by name, the settings that must stay the same for the run to resume.
-func (t *Trainer) Settings() map[string]string { return maps.Clone(t.state.Settings) }
 
 // Fit returns the run's memory plan.
 func (t *Trainer) Fit() Fit { return t.fit }
