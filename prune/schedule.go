@@ -50,14 +50,15 @@ func (r run) resolveSpan(begin, end, every *int) error {
 	if err := checkSteps(*begin, *end, *every); err != nil {
 		return err
 	}
+	var why string
 	if *end == 0 {
 		if r.steps == 0 {
 			return errUnknownLength("the schedule's End")
 		}
-		*begin, *end = cmp.Or(*begin, usualBegin), max(1, r.steps*7/10)
+		*begin, *end, why = cmp.Or(*begin, usualBegin), max(1, r.steps*7/10), ", which by default is 7/10 of the run"
 	}
 	if *begin > *end {
-		return fault.Input("pruning would begin at step %d, after its end at step %d", *begin, *end)
+		return fault.Input("pruning would begin at step %d, after its end at step %d%s", *begin, *end, why)
 	}
 	*every = cmp.Or(*every, min(usualEvery, max(1, (*end-*begin)/10)))
 	return nil

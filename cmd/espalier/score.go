@@ -1,7 +1,10 @@
 package main
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/espalier/espalier/cmd/espalier/internal/show"
 	"github.com/espalier/espalier/internal/fault"
@@ -28,9 +31,14 @@ func newScoreCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		translations, references = withoutBlankTail(translations, len(references)), withoutBlankTail(references, len(translations))
 		score, err := bleu.Corpus(translations, references)
 		if err != nil {
 			return fault.Input("scoring %s against %s: %w", standardInput, args[0], err)
+		}
+		if alike, err := bleu.Corpus(composed(translations), composed(references)); err == nil && alike.BLEU != score.BLEU {
+			note(cmd, "warning: the two texts store some letters in different Unicode forms, which sacreBLEU counts "+
+				"as mistakes; with both in NFC, BLEU is %.2f", alike.BLEU)
 		}
 		if *asJSON {
 			return show.JSON(cmd.OutOrStdout(), score)
@@ -39,4 +47,20 @@ func newScoreCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// withoutBlankTail drops the blank lines that an editor may have left after the first count.
+func withoutBlankTail(text []string, count int) []string {
+	for len(text) > count && strings.TrimSpace(text[len(text)-1]) == "" {
+		text = text[:len(text)-1]
+	}
+	return text
+}
+
+func composed(text []string) []string {
+	normal := make([]string, len(text))
+	for i, line := range text {
+		normal[i] = norm.NFC.String(line)
+	}
+	return normal
 }

@@ -159,7 +159,9 @@ func (t *trainFlags) inherit(cmd *cobra.Command) (err error) {
 	} else if t.configPath == "" && sizes(saved.config) != sizes(t.model) {
 		return fault.Input("%s is not a %s model (%s): leave out --preset", saved.Path, t.recipe, describeModel(saved.config))
 	}
-	t.model = saved.config
+	if t.model = saved.config; t.corpus.options.Whitespace {
+		note(cmd, "the tokenizer is that of %s, so --tokenizer %s learns none", saved.Path, whitespace)
+	}
 	t.corpus.options.Tokenizer = cmp.Or(t.corpus.options.Tokenizer, saved.tokenizer)
 	return nil
 }
