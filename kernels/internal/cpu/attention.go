@@ -7,17 +7,18 @@ import "github.com/espalier/espalier/kernels"
 
 func init() {
 	register(func(p *program, op *kernels.Attention) C.struct_call {
-		return call(p, &C.espalier_attention, attention(op))
+		return call(p, &C.espalier_attention, attention(p, op))
 	}, nil)
 	register(func(p *program, op *kernels.AttentionGrad) C.struct_call {
-		arguments := attention(&op.Attention)
+		arguments := attention(p, &op.Attention)
 		arguments.d_out, arguments.dq = matrix(op.DOut), matrix(op.DQ)
 		arguments.dk, arguments.dv = matrix(op.DK), matrix(op.DV)
 		return call(p, &C.espalier_attention, arguments)
 	}, nil)
 }
 
-func attention(op *kernels.Attention) C.struct_attention {
+func attention(p *program, op *kernels.Attention) C.struct_attention {
+	p.requireTasks(op.Queries.Start.Cols, op.Heads, "sequences", "heads")
 	spans := func(s kernels.Spans) C.struct_spans {
 		return C.struct_spans{start: integers(s.Start), length: integers(s.Length)}
 	}

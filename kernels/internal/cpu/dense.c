@@ -11,7 +11,7 @@ enum {
   PASS_WORDS = LANES == 16 ? 512 : 256,  // the longest pass
   BLOCK_WORDS = PASS_WORDS * 256,        // the largest block of B
   A_STRIDE = PASS_WORDS + 16,            // of a copy of A's rows
-  STRIP_WIDTH = 8,
+  STRIP_WIDTH = 8,                       // TILE_ROWS, padded
   STRIP_WORDS = PASS_WORDS * STRIP_WIDTH + 16,
   ROWS_AHEAD = 16,  // how far packing prefetches
 };
@@ -53,6 +53,7 @@ static __attribute__((noinline)) void pack_block(float *to, struct matrix m, str
     int c = col;
     for (; c + TILE_COLS <= end; c += TILE_COLS, panel += words * TILE_COLS) {
       UNROLL for (int at = 0; at < TILE_COLS; at += LANES) {
+        __builtin_prefetch(panel + 2 * TILE_COLS + at, 1);
         store(panel + at, load_across(m, mask, row, first + length, c + at, end, true, bf16, &unused));
       }
     }
@@ -88,6 +89,9 @@ static __attribute__((noinline)) void pack_strips(float *to, struct matrix m, in
     for (int top = 0; top < cols; top += TILE_ROWS) {
       float *strip = to + top / TILE_ROWS * STRIP_WORDS + word * STRIP_WIDTH;
       UNROLL for (int i = 0; i < STAGED; i++) {
+        if (i % 2 == 0) {
+          __builtin_prefetch(strip + (STAGED + i) * STRIP_WIDTH, 1);
+        }
         memcpy(strip + i * STRIP_WIDTH, &staged[i][top], STRIP_WIDTH * sizeof(float));
       }
     }
@@ -131,6 +135,7 @@ static __attribute__((noinline)) void pack_turned(float *to, struct matrix m, st
       transpose(x);
       UNROLL for (int i = 0; i < LANES; i++) {
         if (word + i < words) {
+          __builtin_prefetch(panel + (word + i + LANES) * TILE_COLS, 1);
           store(panel + (word + i) * TILE_COLS, x[i]);
         }
       }
@@ -201,7 +206,8 @@ static struct ahead next_block(const struct dense_job *job, int block, int row_t
   const struct product *p = job->product;
   const struct span next = span_of(job, block + job->block_step);
   const int shares = smaller(4, job->row_tasks), share = row_task - (job->row_tasks - shares);
-  const int rows = p->b_transposed ? next.cols : next.length, from = rows * share / shares;
+  // Before it is paired a block is twice as large, and all of it would crowd the cache.
+  const int rows = (p->b_transposed ? next.cols : next.length) / WORD_DEPTH, from = rows * share / shares;
   const int count = share < 0 ? 0 : rows * (share + 1) / shares - from;
   return p->b_transposed ? ahead_in(p->b, next.col + from, count, next.first, next.length, turns)
                          : ahead_in(p->b, next.first + from, count, next.col, next.cols, turns);

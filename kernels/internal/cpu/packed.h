@@ -39,27 +39,27 @@ INLINE struct group *next_group(const struct group *group) {
   return (struct group *)(group->steps + group->length[GROUP - 1]);
 }
 
-// The greatest cost at which the sparse kernels beat the dense ones, for so many rows of input. The
-// figures are from BenchmarkProducts, less a margin for packing; docs/cpu.md says which are estimates.
-INLINE float crossover(const struct machine *machine, int rows) {
-  static const float costs[3] = {
-  // up to 8 rows, up to 63, and more
-#if defined(USE_AVX512)
-      0.17f,
-      0.27f,
-      0.36f,
-#elif defined(USE_NEON)
-      0.17f,
-      0.27f,
-      0.33f,
+// The greatest costs at which the sparse kernels beat the dense ones. The figures are measured ones, less
+// a margin for packing; docs/cpu.md says which are estimates.
+struct crossovers {
+  float few_rows, some_rows, many_rows;  // up to 8, up to 63, and more
+  float weight_gradient;                 // of very many rows
+};
+
+#if defined(USE_AVX512) || defined(USE_NEON)
+static const struct crossovers crossovers = {0.27f, 0.33f, 0.42f, 0.36f};
 #else
-      0.25f,
-      0.42f,
-      0.42f,
+static const struct crossovers crossovers = {0.3f, 0.42f, 0.42f, 0.42f};
 #endif
-  };
-  // The bf16 instruction doubles the rate of the packed dense kernels.
-  return costs[(rows > 8) + (rows > 63)] * (machine->pairing != PAIRING_NONE && rows > THIN_ROWS ? 0.7f : 1);
+
+// The bf16 instruction doubles the rate of the packed dense kernels, and does less for the sparse ones.
+INLINE float pairing_handicap(const struct machine *machine) {
+  return machine->pairing == PAIRING_NONE ? 1 : 0.65f;
+}
+
+INLINE float crossover(const struct machine *machine, int rows) {
+  float cost = rows <= 8 ? crossovers.few_rows : rows <= 63 ? crossovers.some_rows : crossovers.many_rows;
+  return rows > THIN_ROWS ? cost * pairing_handicap(machine) : cost;
 }
 
 // The weight gradient takes rows in whole panels of this many vectors of words.
@@ -67,8 +67,9 @@ enum { DOT_VECTORS = 4 };
 
 INLINE float sampled_crossover(const struct machine *machine, int rows) {
   const int panel = DOT_VECTORS * LANES * (machine->pairing == PAIRING_NONE ? 1 : 2);
-  const float fixed = 4;  // the dense kernel's visit to all of the gradient, in rows
-  return crossover(machine, INT32_MAX) * (rows + fixed) / (round_up(rows, panel) + fixed);
+  const float dense_adding = 4, sparse_adding = 56;  // what adding to the gradient costs each, in rows
+  return crossovers.weight_gradient * pairing_handicap(machine) * (rows + dense_adding) /
+         (round_up(rows, panel) + sparse_adding);
 }
 
 // One tile's columns of some rows of m, to be fetched over the groups of so many lines.

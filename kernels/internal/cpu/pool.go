@@ -7,6 +7,7 @@ import "github.com/espalier/espalier/kernels"
 
 func init() {
 	register(func(p *program, op *kernels.Pool) C.struct_call {
+		p.requireTasks(op.Alive.Rows, op.Alive.Cols, "blocks down", "across")
 		return exactCall(p, &C.espalier_pool, C.struct_blocks{
 			scored: scored(op.Scoring, op.Scored), rows: C.int32_t(op.Block.Rows), cols: C.int32_t(op.Block.Cols),
 			squares: C.bool(op.Squares), sums: matrix(op.Sums), alive: matrix(op.Alive),

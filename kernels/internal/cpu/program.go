@@ -8,6 +8,7 @@ import "C"
 
 import (
 	"fmt"
+	"math"
 	"unsafe"
 
 	"github.com/espalier/espalier/kernels"
@@ -110,6 +111,11 @@ func (p *program) require(ok bool, format string, args ...any) {
 	if !ok && p.problem == "" {
 		p.problem = fmt.Sprintf(format, args...)
 	}
+}
+
+// requireTasks checks a product of two counts that a kernel holds in 32 bits.
+func (p *program) requireTasks(a, b int, aName, bName string) {
+	p.require(a*b <= math.MaxInt32, "%d %s by %d %s is more than the limit of %d", a, aName, b, bName, math.MaxInt32)
 }
 
 // requireBytes checks memory whose layout is the back end's own.

@@ -46,7 +46,6 @@ static void sample_groups(const struct group *group, int lines, const float *dy,
     const struct step *end = group->steps + group->length[GROUP - 1];
     for (const struct step *step = group->steps; step < end; step++, sums++) {
       const uint32_t places = places_of(step);
-      __builtin_prefetch((const char *)step + 1024);
       vec dots[GROUP];
       UNROLL for (int line = 0; line < GROUP; line++) {
         const float *column = panel_at(x, places, line, DOT_VECTORS);

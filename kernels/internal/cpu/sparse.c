@@ -4,7 +4,7 @@
 #include "packed.h"
 
 enum {
-  PANEL_VECTORS = (REGISTERS == 32 ? 4 : 3) / WORD_DEPTH,  // of words
+  PANEL_VECTORS = WORD_DEPTH == 2 ? 2 : 3,  // of words, so that a panel about fits the first-level cache
   PANEL_ROWS = PANEL_VECTORS * WORD_DEPTH * LANES,
   PANEL_FLOATS = SPARSE_TILE * PANEL_ROWS,
   TASK_TILES = 4,  // of results, at most
@@ -32,15 +32,13 @@ INLINE void multiply_groups(const struct group *group, int lines, const float *p
     UNROLL for (int line = 0; line < GROUP; line++) {
       UNROLL for (int v = 0; v < width; v++) {
         sum[line][v] = splat(0);
-        __builtin_prefetch(sums + (group->line[line] * width + v) * LANES, 1);
       }
     }
     for (const struct step *step = group->steps; step < group->steps + group->length[GROUP - 1]; step++) {
       const uint32_t places = places_of(step);
-      __builtin_prefetch((const char *)step + 1024);
       UNROLL for (int line = 0; line < GROUP; line++) {
         const float *x = panel_at(panel, places, line, vectors);
-        const vec weight = splat(step->weight[line]);
+        const vec weight = WORD_DEPTH == 1 ? splat_one_of(step->weight, line) : splat(step->weight[line]);
         UNROLL for (int v = 0; v < width; v++) {
           sum[line][v] =
               fused(weight, word_half(load(x + v / WORD_DEPTH * LANES), v % WORD_DEPTH), sum[line][v]);

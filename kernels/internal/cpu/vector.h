@@ -92,6 +92,7 @@ INLINE uvec lane_numbers(void) {
 //   fused(a, b, c)                          a * b + c
 //   maximum(a, b)                           b if either is NaN
 //   square_root(a), sum_lanes(a), largest_lane(a)
+//   splat_one_of(four, i)                   splat(four[i]), for a caller that wants all four
 //   sum_four(a)                             the sum_lanes of four vectors, as a quad
 //   transpose(rows)                         of LANES vectors
 //   compress(to, bits, a)                   stores those lanes side by side, and garbage up to LANES

@@ -53,6 +53,22 @@ INLINE float sum_lanes(vec a) {
   return _mm512_reduce_add_ps(a);
 }
 
+// One load serves all four, which matters on chips that make one load of this width a cycle.
+INLINE vec splat_one_of(const float four[4], int i) {
+  vec x = _mm512_broadcast_f32x4(_mm_loadu_ps(four));
+  __asm__("" : "+v"(x));  // or the compiler would see through it
+  switch (i) {
+    case 0:
+      return _mm512_permute_ps(x, 0x00);
+    case 1:
+      return _mm512_permute_ps(x, 0x55);
+    case 2:
+      return _mm512_permute_ps(x, 0xAA);
+    default:
+      return _mm512_permute_ps(x, 0xFF);
+  }
+}
+
 INLINE quad sum_four(const vec a[4]) {
   vec low = _mm512_unpacklo_ps(a[0], a[1]) + _mm512_unpackhi_ps(a[0], a[1]);
   vec high = _mm512_unpacklo_ps(a[2], a[3]) + _mm512_unpackhi_ps(a[2], a[3]);

@@ -27,6 +27,10 @@ INLINE vec choose(lanes picked, vec a, vec b) {
   return (vec)((picked & (ivec)a) | (~picked & (ivec)b));
 }
 
+INLINE vec splat_one_of(const float four[4], int i) {
+  return splat(LANES == 4 ? (*(const quad *)four)[i] : four[i]);
+}
+
 INLINE void compress(float *to, uint32_t bits, vec a) {
   UNROLL for (int i = 0; i < LANES; i++) {
     memcpy(to, (const char *)&a + 4 * i, 4);
