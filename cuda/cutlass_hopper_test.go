@@ -45,6 +45,8 @@ extern "C" __global__ void __launch_bounds__(384, 1) %s(const __grid_constant__ 
   extern __shared__ __align__(1024) uint64_t words[];
   uint64_t *barrier = words + 1024;
   const uint32_t e = places[threadIdx.x], arrive_count = n, transaction_bytes = n, phase = n, ticks = 0x989680;
+  const uint4 a = reinterpret_cast<const uint4 *>(places)[threadIdx.x + 99];
+  const uint32_t a00 = a.x, a01 = a.y, a02 = a.z, a03 = a.w;
   const uint64_t cache_hint = %s;
   constexpr int N = 1, scale_D = 1, scaleA = 1, scaleB = 1;
   float d[64], few[4];
@@ -84,8 +86,8 @@ func hopperPairs(t *testing.T) [][2]string {
 	}
 	for selector := range 2 {
 		products = append(products, [2]string{
-			fmt.Sprintf("wgmma_sparse_k32<%d>(d, desc_a, desc_b, e);", selector),
-			product("cute/arch/mma_sm90_gmma_sparse.hpp", "GMMA_64x128x32_F32BF16BF16_SS", "d", fmt.Sprint("tnspA = 0, tnspB = 0, spsel = ", selector)),
+			fmt.Sprintf("wgmma_sparse_k32<%d>(d, a, desc_b, e);", selector),
+			product("cute/arch/mma_sm90_gmma_sparse.hpp", "GMMA_64x128x32_F32BF16BF16_RS", "d", fmt.Sprint("tnspB = 0, spsel = ", selector)),
 		})
 	}
 	const pins = "pin_sums(d); pin_sums(few);"

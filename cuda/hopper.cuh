@@ -4,8 +4,8 @@
 // A warpgroup is four warps, from one whose index is a multiple of four. In the layouts below, w is the
 // warp's place in its group, g is lane / 4 and t is lane % 4.
 //
-// Tiles lie in dynamic shared memory, in rows of 64 or 128 bytes, and start on a 1,024-byte boundary.
-// They are swizzled: bits 7 and up of a byte's offset are XORed into bits 4 and 5, or 4 to 6.
+// Tiles lie in dynamic shared memory, in rows of 128 bytes, and start on a 1,024-byte boundary. They are
+// swizzled: see tile_offset.
 #pragma once
 
 #include "ptx.cuh"
@@ -14,6 +14,11 @@
 struct alignas(128) TensorMap {
   uint64_t opaque[16];
 };
+
+// Where a byte lies in a tile, given where it would lie with no swizzle.
+__device__ __forceinline__ constexpr uint32_t tile_offset(uint32_t offset) {
+  return offset ^ offset / 128 % 8 * 16;
+}
 
 // The simulator defines a twin of each instruction, and this guard.
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL) && !defined(HOPPER_INSTRUCTIONS)
@@ -146,30 +151,30 @@ __device__ __forceinline__ void wgmma_k16(float (&d)[4], uint64_t a, uint64_t b)
       : "l"(a), "l"(b), "n"(ARunsDeep ? 0 : 1), "n"(BRunsDeep ? 0 : 1));
 }
 
-// The same for 32 terms, where A has two values in each group of four, and its tile holds only those 16.
-// Both operands run deep. `places` is read from the lanes with t / 2 == Selector. Its low half is for row
-// 16w+g and its high half for row 16w+g+8. Nibble i of a half is for group 4·(t % 2) + i: the place of its
-// first value in the low two bits, and the later place of its second in the high two.
+// The same for 32 terms, where B runs deep, and A is in registers and has two values in each run of four.
+//   a.x = run t of row 16w+g   a.y = run t of row 16w+g+8   a.z, a.w = their runs t+4
+// `places` is read from the lanes with t / 2 == Selector. Its low half is for row 16w+g and its high half for
+// row 16w+g+8. Nibble i of a half is for run 4·(t % 2) + i: the place of its first value in the low two bits,
+// and the later place of its second in the high two. Write `a` and `places` before the fence.
 template <int Selector>
-__device__ __forceinline__ void wgmma_sparse_k32(float (&d)[64], uint64_t a, uint64_t b, uint32_t places) {
+__device__ __forceinline__ void wgmma_sparse_k32(float (&d)[64], const uint4 &a, uint64_t b,
+                                                 uint32_t places) {
   asm volatile("wgmma.mma_async.sp.sync.aligned.m64n128k32.f32.bf16.bf16 " HOPPER_REGISTERS_64
-               ", %64, %65, %66, %67, 1, 1, 1, 0, 0;"
+               ", {%64, %65, %66, %67}, %68, %69, %70, 1, 1, 1, 0;"
                : HOPPER_SUMS_64(d)
-               : "l"(a), "l"(b), "r"(places), "n"(Selector));
+               : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "r"(places), "n"(Selector));
 }
 
 #endif
 
 #ifdef HOPPER_INSTRUCTIONS
 
-// Describes an operand of wgmma that starts at `start`, before the swizzle, in a tile with rows of RowBytes.
-// One that does not run deep goes on, past the end of a row, in a tile that lies `next_tile_bytes` further.
-// Adding n to a descriptor moves its start by 16n bytes.
-template <int RowBytes>
+// Describes an operand of wgmma that starts with this tile. One that does not run deep goes on, past the end
+// of a row, in a tile that lies `next_tile_bytes` further. Adding n to a descriptor moves its start by 16n
+// bytes, before the swizzle.
 __device__ __forceinline__ uint64_t wgmma_descriptor(const void *start, uint32_t next_tile_bytes = 16) {
-  static_assert(RowBytes == 64 || RowBytes == 128, "there is no such swizzle");
-  constexpr uint64_t swizzle = RowBytes == 128 ? 1 : 2;
-  constexpr uint64_t eight_rows = 8 * RowBytes;
+  constexpr uint64_t swizzle = 1;  // of 128 bytes
+  constexpr uint64_t eight_rows = 8 * 128;
   return swizzle << 62 | eight_rows / 16 << 32 | next_tile_bytes / 16 << 16 |
          shared_address(start) / 16 % (1 << 14);
 }

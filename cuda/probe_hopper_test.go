@@ -36,13 +36,14 @@ type tileLayout struct {
 	Indices    []int  // of each side's terms
 }
 
-func (l tileLayout) index(side, term int) int { return l.Indices[side*len(l.Indices)/tileSides+term] }
+func (l tileLayout) index(side, term int) int { return l.Indices[side*64+term] }
 
 // groupLayouts is all that a kernel must know of wgmma's operands.
 type groupLayouts struct {
-	Deep, Narrow, Wide tileLayout // terms along rows of 128 and of 64 bytes, and down rows of 128
-	Sums               []int      // for each thread's 64 registers, m + 64n
-	Places             []int      // for each thread's 32 bits, m + 64k: a nibble is for four terms
+	Deep, Wide tileLayout // terms along the rows, and down them
+	Runs       []int      // for the 16 terms that each thread's sparse A covers, m + 64k
+	Sums       []int      // for each thread's 64 registers, m + 64n
+	Places     []int      // for each thread's 32 bits, m + 64k: a nibble is for four terms
 }
 
 func table(rows, cols int, entry func(row, col int) int) []int {
@@ -58,12 +59,12 @@ var hopperLayouts = groupLayouts{
 	Deep: tileLayout{1<<62 | 64<<32 | 1<<16, table(tileSides, 64, func(side, term int) int {
 		return side*64 + (term ^ side%8*8)
 	})},
-	Narrow: tileLayout{2<<62 | 32<<32 | 1<<16, table(tileSides, 32, func(side, term int) int {
-		return side*32 + (term ^ side/2%4*8)
-	})},
 	Wide: tileLayout{1<<62 | 64<<32 | 512<<16, table(tileSides, 64, func(side, term int) int {
 		return side/64*4096 + term*64 + (side%64 ^ term%8*8)
 	})},
+	Runs: table(groupThreads, 16, func(thread, i int) int {
+		return thread/32*16 + thread%32/4 + i/4%2*8 + 64*(i/8*16+thread%4*4+i%4)
+	}),
 	Sums: table(groupThreads, 64, func(thread, i int) int {
 		return thread/32*16 + thread%32/4 + i/2%2*8 + 64*(i/4*8+thread%4*2+i%2)
 	}),
@@ -80,21 +81,19 @@ func TestProbeTensorCopy(t *testing.T) {
 		values[i] = uint16(i + 1)
 	}
 	data := r.Upload(values)
-	for width, layout := range map[int]tileLayout{64: hopperLayouts.Deep, 32: hopperLayouts.Narrow} {
-		// The tiles lie inside, across the first row, across the last row and column, and wholly outside.
-		for _, corner := range [][2]int{{3, 8}, {-37, 0}, {100, 64}, {0, 128}} {
-			want := make([]uint16, tileSides*width)
-			for i := range want {
-				if row, col := corner[0]+i/width, corner[1]+i%width; row >= 0 && row < rows && col < cols {
-					want[layout.index(i/width, i%width)] = values[row*stride+col]
-				}
+	// The tiles lie inside, across the first row, across the last row and column, and wholly outside.
+	for _, corner := range [][2]int{{3, 8}, {-37, 0}, {100, 64}, {0, 128}} {
+		want := make([]uint16, 2*tileValues)
+		for i := range tileValues {
+			if row, col := corner[0]+i/64, corner[1]+i%64; row >= 0 && row < rows && col < cols {
+				want[hopperLayouts.Deep.Indices[i]], want[tileValues+i] = values[row*stride+col], values[row*stride+col]
 			}
-			tiles := cuda.Tiles{Data: data, Rows: rows, Cols: cols, StrideBytes: 2 * stride, TileRows: tileSides, TileCols: width}
-			shape, out := cudatest.Shape(1, 64), r.Reserve(int64(2*len(want)))
-			shape.Shared = 2*len(want) + 8
-			require.NoError(t, r.Launch("copy_tile", shape, tiles, int32(corner[0]), int32(corner[1]), int32(len(want)/8), out))
-			require.Equal(t, want, cudatest.Download[uint16](r, out, len(want)), "%d columns from %v", width, corner)
 		}
+		tiles := cuda.Tiles{Data: data, Rows: rows, Cols: cols, StrideBytes: 2 * stride, TileRows: tileSides}
+		shape, out := cudatest.Shape(1, 64), r.Reserve(int64(2*len(want)))
+		shape.Shared = 2*tileValues + 8
+		require.NoError(t, r.Launch("copy_tile", shape, tiles, int32(corner[0]), int32(corner[1]), int32(tileValues/8), out))
+		require.Equal(t, want, cudatest.Download[uint16](r, out, len(want)), "from %v", corner)
 	}
 }
 
@@ -111,11 +110,11 @@ func TestProbeTensorMapRefusals(t *testing.T) {
 		"an empty tile":     func(tiles *cuda.Tiles) { tiles.TileRows = 0 },
 		"too tall a tile":   func(tiles *cuda.Tiles) { tiles.TileRows = 257 },
 	} {
-		tiles := cuda.Tiles{Data: data, Rows: 64, Cols: 64, StrideBytes: 128, TileRows: 8, TileCols: 64}
+		tiles := cuda.Tiles{Data: data, Rows: 64, Cols: 64, StrideBytes: 128, TileRows: 8}
 		spoil(&tiles)
 		assert.Regexp(t, "argument 0.*cuTensorMapEncodeTiled.*INVALID_VALUE", r.Launch("copy_tile", cudatest.Shape(1, 1), tiles), name)
 	}
-	assert.ErrorContains(t, r.Launch("copy_tile", cudatest.Shape(1, 1), cuda.Tiles{TileCols: 48}), "32 or 64 columns")
+	assert.ErrorContains(t, r.Launch("copy_tile", cudatest.Shape(1, 1), cuda.Tiles{TileRows: 1<<32 + 8}), "out of range")
 }
 
 func TestProbeMbarriers(t *testing.T) {
@@ -142,8 +141,8 @@ func TestProbeWgmma(t *testing.T) {
 		{"deep_by_wide", l.Deep, l.Wide, 128, -1},
 		{"wide_by_wide", l.Wide, l.Wide, 128, -1},
 		{"eight_columns", l.Wide, l.Deep, 8, -1},
-		{"sparse_first_lanes", l.Narrow, l.Deep, 128, 0},
-		{"sparse_last_lanes", l.Narrow, l.Deep, 128, 1},
+		{"sparse_first_lanes", l.Deep, l.Deep, 128, 0},
+		{"sparse_last_lanes", l.Deep, l.Deep, 128, 1},
 	} {
 		t.Run(p.kernel, func(t *testing.T) {
 			r := openHopper(t)
@@ -187,6 +186,11 @@ func (p groupProduct) check(t *testing.T, r *cudatest.Rig, step int) {
 		bTerm *= 2
 	}
 	places, terms := p.places(random)
+	var pairs []uint16
+	for i := 0; i < len(hopperLayouts.Runs); i += 4 {
+		row, term := hopperLayouts.Runs[i]%64, hopperLayouts.Runs[i]/64
+		pairs = append(pairs, tiles[p.a.index(aSide+row, aTerm+term/2)], tiles[p.a.index(aSide+row, aTerm+term/2+1)])
+	}
 	count := p.columns / 2
 	sums := values[:groupThreads*count]
 	want := slices.Clone(sums)
@@ -197,10 +201,13 @@ func (p groupProduct) check(t *testing.T, r *cudatest.Rig, step int) {
 		}
 	}
 	problem := struct {
-		tiles                     cuda.Pointer
-		aStart, bStart            int32
-		places, sums, descriptors cuda.Pointer
-	}{r.Upload(tiles), int32(p.a.index(aSide, aTerm) / 8), int32(p.b.index(0, bTerm) / 8), r.Upload(places), r.Upload(sums), r.Reserve(16)}
+		tiles                            cuda.Pointer
+		aStart, bStart                   int32
+		pairs, places, sums, descriptors cuda.Pointer
+	}{
+		r.Upload(tiles), int32(p.a.index(aSide, aTerm) / 8), int32(p.b.index(0, bTerm) / 8),
+		r.Upload(pairs), r.Upload(places), r.Upload(sums), r.Reserve(16),
+	}
 	shape := cudatest.Shape(1, groupThreads)
 	shape.Shared = 2 * len(tiles)
 	require.NoError(t, r.Launch(p.kernel, shape, problem))

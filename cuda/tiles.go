@@ -6,6 +6,5 @@ type Tiles struct {
 	Data        Pointer // on a 16-byte boundary
 	Rows, Cols  int
 	StrideBytes int64 // a multiple of 16
-	// TileRows is at most 256. TileCols is 32 or 64, and sets the swizzle.
-	TileRows, TileCols int
+	TileRows    int   // at most 256; a tile has 64 columns
 }

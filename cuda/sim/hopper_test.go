@@ -56,7 +56,7 @@ func TestCatchesMistakesWithTheTMAAndWgmma(t *testing.T) {
 			for seed := range int64(3) {
 				sim.Seed(t, seed)
 				r := cudatest.Open(t, 0, hopperBugs)
-				tiles := cuda.Tiles{Data: r.Upload(slices.Repeat([]uint16{one}, 128*64)), Rows: 128, Cols: 64, StrideBytes: 128, TileRows: 128, TileCols: 64}
+				tiles := cuda.Tiles{Data: r.Upload(slices.Repeat([]uint16{one}, 128*64)), Rows: 128, Cols: 64, StrideBytes: 128, TileRows: 128}
 				shape, out := cudatest.Shape(1, 3*threads), r.Reserve(4*threads)
 				shape.Shared = 128*128 + 16
 				require.NoError(t, r.Launch("pipeline", shape, tiles, out, int32(bug)))
@@ -77,6 +77,6 @@ func TestCatchesMistakesWithTheTMAAndWgmma(t *testing.T) {
 
 func TestOnlyHopperHasTensorMaps(t *testing.T) {
 	r := cudatest.Open(t, 1, `extern "C" __global__ void empty() {}`)
-	tiles := cuda.Tiles{Data: r.Reserve(128), Rows: 1, Cols: 64, StrideBytes: 128, TileRows: 8, TileCols: 64}
+	tiles := cuda.Tiles{Data: r.Reserve(128), Rows: 1, Cols: 64, StrideBytes: 128, TileRows: 8}
 	assert.ErrorContains(t, r.Launch("empty", cudatest.Shape(1, 1), tiles), "need sm_90 or later")
 }

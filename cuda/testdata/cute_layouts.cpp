@@ -32,14 +32,15 @@ void print_tile(const char *name, Layout layout) {
 int main() {
   using namespace SM90::GMMA;
   print_tile<Major::K>("Deep", tile_to_shape(Layout_K_SW128_Atom<bfloat16_t>{}, Shape<_128, _64>{}));
-  print_tile<Major::K>("Narrow", tile_to_shape(Layout_K_SW64_Atom<bfloat16_t>{}, Shape<_128, _32>{}));
   print_tile<Major::MN>(
       "Wide", tile_to_shape(Layout_MN_SW128_Atom<bfloat16_t>{}, Shape<_128, _64>{}, Step<_2, _1>{}));
-  using Sparse = MMA_Traits<SPARSE::GMMA_64x128x32_F32BF16BF16_SS<Major::K, Major::K>>;
+  using Sparse = MMA_Traits<SPARSE::GMMA_64x128x32_F32BF16BF16_RS<Major::K, Major::K>>;
   using Dense = MMA_Traits<MMA_64x128x16_F32BF16BF16_SS<Major::K, Major::K>>;
   static_assert(is_same_v<Sparse::CLayout, Dense::CLayout>);
   printf("@");
   print_table("Sums", 128, 64, Dense::CLayout{});
+  printf(",");
+  print_table("Runs", 128, 16, Sparse::ALayout{});
   printf(",");
   print_table("Places", 128, 32, Sparse::ELayout{});
   printf("\n");

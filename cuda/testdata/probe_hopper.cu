@@ -3,7 +3,7 @@
 
 extern __shared__ __align__(1024) uint4 shared[];
 
-// Gives the bytes of a tile as they lie in shared memory.
+// Gives the bytes of a tile as they lie in shared memory, and then with the swizzle undone.
 extern "C" __global__ void copy_tile(const __grid_constant__ TensorMap map, int row, int col, int chunks,
                                      uint4 *out) {
   uint64_t *landed = reinterpret_cast<uint64_t *>(shared + chunks);
@@ -17,6 +17,7 @@ extern "C" __global__ void copy_tile(const __grid_constant__ TensorMap map, int 
   mbarrier_wait(landed, 0);
   for (int i = threadIdx.x; i < chunks; i += blockDim.x) {
     out[i] = shared[i];
+    out[chunks + i] = shared[tile_offset(16 * i) / 16];
   }
 }
 
@@ -51,22 +52,24 @@ constexpr int tile_chunks = 1024;  // room for 128 by 64 values
 struct Problem {
   const uint4 *tiles;  // A's and then B's, as they are to lie in shared memory
   int a_start, b_start;
+  const uint4 *pairs;  // A, if it is sparse
   const uint32_t *places;
   float *sums;
   uint64_t *descriptors;
 };
 
 // Adds one product to the sums twice, in two groups. An operand that does not run deep has 64 terms.
-template <int Count, int ARowBytes, bool ARunsDeep, bool BRunsDeep, int Selector>
+template <int Count, bool ARunsDeep, bool BRunsDeep, int Selector>
 __device__ __forceinline__ void multiply(const Problem &problem) {
   for (int i = threadIdx.x; i < 2 * tile_chunks; i += blockDim.x) {
     shared[i] = problem.tiles[i];
   }
   fence_proxy_async();
   __syncthreads();
-  const uint64_t a = wgmma_descriptor<ARowBytes>(shared, ARunsDeep ? 16 : 64 * 128) + problem.a_start;
-  const uint64_t b = wgmma_descriptor<128>(shared + tile_chunks, BRunsDeep ? 16 : 64 * 128) + problem.b_start;
+  const uint64_t a = wgmma_descriptor(shared, ARunsDeep ? 16 : 64 * 128) + problem.a_start;
+  const uint64_t b = wgmma_descriptor(shared + tile_chunks, BRunsDeep ? 16 : 64 * 128) + problem.b_start;
   const uint32_t places = problem.places[threadIdx.x];
+  const uint4 pairs = problem.pairs[threadIdx.x];
   float sums[Count];
 #pragma unroll
   for (int i = 0; i < Count; i++) {
@@ -78,7 +81,7 @@ __device__ __forceinline__ void multiply(const Problem &problem) {
     if constexpr (Selector < 0) {
       wgmma_k16<ARunsDeep, BRunsDeep>(sums, a, b);
     } else {
-      wgmma_sparse_k32<Selector>(sums, a, b, places);
+      wgmma_sparse_k32<Selector>(sums, pairs, b, places);
     }
     wgmma_commit();
   }
@@ -99,9 +102,9 @@ __device__ __forceinline__ void multiply(const Problem &problem) {
     multiply<__VA_ARGS__>(problem);                                         \
   }
 
-PRODUCT_KERNEL(deep_by_deep, 64, 128, true, true, -1)
-PRODUCT_KERNEL(deep_by_wide, 64, 128, true, false, -1)
-PRODUCT_KERNEL(wide_by_wide, 64, 128, false, false, -1)
-PRODUCT_KERNEL(eight_columns, 4, 128, false, true, -1)
-PRODUCT_KERNEL(sparse_first_lanes, 64, 64, true, true, 0)
-PRODUCT_KERNEL(sparse_last_lanes, 64, 64, true, true, 1)
+PRODUCT_KERNEL(deep_by_deep, 64, true, true, -1)
+PRODUCT_KERNEL(deep_by_wide, 64, true, false, -1)
+PRODUCT_KERNEL(wide_by_wide, 64, false, false, -1)
+PRODUCT_KERNEL(eight_columns, 4, false, true, -1)
+PRODUCT_KERNEL(sparse_first_lanes, 64, true, true, 0)
+PRODUCT_KERNEL(sparse_last_lanes, 64, true, true, 1)

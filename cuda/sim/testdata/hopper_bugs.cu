@@ -55,7 +55,8 @@ __device__ void produce(Shared &shared, const TensorMap &map, Bug bug) {
 
 __device__ void consume(Shared &shared, float *out, Bug bug) {
   const int shift = bug == misplaced_descriptor ? 128 : bug == descriptor_past_the_end ? 1024 : 0;
-  const uint64_t tile = wgmma_descriptor<128>(shared.tile + shift);
+  const uint64_t tile = wgmma_descriptor(shared.tile + shift);
+  constexpr uint32_t ones = 0x3f803f80;
   float sums[64] = {};
   for (int round = 0; round < rounds; round++) {
     if (bug != no_wait_for_tile) {
@@ -71,7 +72,8 @@ __device__ void consume(Shared &shared, float *out, Bug bug) {
     if (bug != one_warp_sits_out || threadIdx.x >= 32) {
       wgmma_k16<true, true>(sums, tile, tile);
     }
-    wgmma_sparse_k32<0>(sums, tile, tile, bug == falling_places ? 0x44444441u : 0x44444444u);
+    wgmma_sparse_k32<0>(sums, make_uint4(ones, ones, ones, ones), tile,
+                        bug == falling_places ? 0x44444441u : 0x44444444u);
     if (bug == write_before_wait) {
       sums[0] = 0.0f;
     }

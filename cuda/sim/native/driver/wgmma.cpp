@@ -93,7 +93,8 @@ struct Operand {
 
 using Values = float[kMostTerms][kMostColumns];
 
-// Returns a digest of the running warp's operands, and widens them into a and b unless those are null.
+// Returns a digest of the running warp's operands in shared memory, and widens them into a and b unless those
+// are null.
 uint64_t read_operands(const GroupProduct &product, Values *a, Values *b) {
   uint64_t digest = 0;
   const auto read = [&](const Operand &operand, unsigned first, unsigned sides, unsigned terms, Values *out) {
@@ -108,15 +109,26 @@ uint64_t read_operands(const GroupProduct &product, Values *a, Values *b) {
       }
     });
   };
+  if (product.selector < 0) {
+    read(Operand(product.a, 16, product.a_runs_deep), running_warp() % kGroupWarps * kWarpRows, kWarpRows, 16,
+         a);
+  }
   const unsigned terms = product.selector < 0 ? 16 : 32;
-  read(Operand(product.a, 16, product.a_runs_deep), running_warp() % kGroupWarps * kWarpRows, kWarpRows, 16,
-       a);
   read(Operand(product.b, terms, product.b_runs_deep), 0, product.columns, terms, b);
   return digest;
 }
 
 const GroupProduct &product_of(const Warp &warp, unsigned lane) {
   return *static_cast<const GroupProduct *>(warp.lanes[lane].inputs[0]);
+}
+
+void widen_registers(const Warp &warp, Values &a) {
+  for (unsigned lane = 0; lane < kLanes; lane++) {
+    for (unsigned i = 0; i < 8; i++) {
+      const uint32_t bits = product_of(warp, lane).pairs[i / 2] >> i % 2 * 16 << 16;
+      a[i / 4 * 8 + lane % 4 * 2 + i % 2][lane / 4 + i / 2 % 2 * 8] = __builtin_bit_cast(float, bits);
+    }
+  }
 }
 
 // The term that a row's stored value belongs to.
@@ -170,6 +182,9 @@ void run_product(Warp &warp, unsigned lanes) {
   HeldSums &sums = take_sums(products, product.sums);
   alignas(32) static Values a, b;
   products.started.push_back({product, read_operands(product, &a, &b), products.groups});
+  if (product.selector >= 0) {
+    widen_registers(warp, a);
+  }
   using Eight = float __attribute__((vector_size(32), may_alias));
   for (unsigned row = 0; row < kWarpRows; row++) {
     const Eight *terms[16];

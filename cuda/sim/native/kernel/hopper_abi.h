@@ -11,8 +11,8 @@ struct GroupProduct {
   unsigned columns;
   unsigned long long a, b;
   bool a_runs_deep, b_runs_deep;
-  int selector;  // negative if A is dense
-  unsigned places;
+  int selector;  // negative if A is dense, and so has a descriptor
+  unsigned places, pairs[4];
 };
 
 }  // namespace sim
