@@ -12,7 +12,7 @@ import (
 	"github.com/espalier/espalier/nn/safetensors"
 )
 
-// MaskPrefix, before a matrix's name, names its mask in a file: U8 [rows, ⌈columns/8⌉], in which
+// MaskPrefix goes before a matrix's name to name its mask in a file: U8 [rows, ⌈columns/8⌉], in which
 // bit c%8 of byte c/8 is set if column c is kept.
 const MaskPrefix = "mask/"
 

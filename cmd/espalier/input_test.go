@@ -33,7 +33,7 @@ func TestBadInputIsNamedAndWritesNothing(t *testing.T) {
 		"":                      "name a command",
 		"trian --steps 5":       `no command "trian"; did you mean train?`,
 		"bench stpe":            "did you mean step?",
-		"--versoin":             "did you mean --version?",
+		"--versoin":             "did you mean --version?", //nolint:misspell // The slip is the test.
 		"train":                 "there is no corpus",
 		"train extra":           `"extra" is one too many`,
 		training:                "give --out DIR",
