@@ -20,8 +20,9 @@ import (
 
 const (
 	maxThreads = 1024
-	// processBytes allows for the Go runtime, the program's code and a modest heap.
-	processBytes = 32 << 20
+	// processBytes allows for the Go runtime, the program's code a tokenizer and a modest heap. The
+	// command's resident size was measured at 45 to 75 MiB above its buffers and workspaces.
+	processBytes = 80 << 20
 )
 
 var errClosed = errors.New("the device, buffer or program is closed")
