@@ -4,8 +4,9 @@
 #   CUTLASS_HOME     a folder with include/cute, for the simulator's tests
 #   ESPALIER_PYTHON  a Python with the peers, rather than install one
 #   TEST_FLAGS       more flags for `go test`, such as "-count=1 -v"
+#   BENCH_FLAGS      flags for bench/compare.py, such as "--rows tiny --no-compile"
 
-.PHONY: build demo test test-peers lint gpu-bundle clean
+.PHONY: build demo test test-peers bench lint gpu-bundle clean
 
 # bin/espalier, with CUDA whenever its headers are there or can be installed.
 build:
@@ -22,6 +23,10 @@ test:
 # Comparisons with PyTorch, sacreBLEU and Hugging Face's libraries.
 test-peers:
 	@scripts/test-peers $(TEST_FLAGS)
+
+# Our speed on the CPU, in turns with PyTorch's.
+bench: build
+	@scripts/bench $(BENCH_FLAGS)
 
 lint:
 	@scripts/lint

@@ -5,8 +5,10 @@ package cuda_test
 import (
 	_ "embed"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -153,5 +155,26 @@ func TestProbeCopyAsync(t *testing.T) {
 		out := r.Reserve(int64(shape.Shared))
 		require.NoError(t, r.Launch("copy", shape, r.Upload(in), out))
 		require.Equal(t, want, cudatest.Download[[16]byte](r, out, len(want)))
+	})
+}
+
+func TestProbeExp2(t *testing.T) {
+	infinity := float32(math.Inf(1))
+	// A subnormal input counts as zero, and a subnormal result becomes zero.
+	exact := map[float32]float32{-infinity: 0, infinity: infinity, 0: 1, 1e-40: 1, -130: 0, -200: 0, 129: infinity}
+	values := append(slices.Collect(maps.Keys(exact)), float32(math.NaN()))
+	for x := float32(-125); len(values) < 1024; x += 0.247 {
+		values = append(values, x)
+	}
+	onEachChip(t, 80, probeSource, func(t *testing.T, r *cudatest.Rig) {
+		data := r.Upload(values)
+		require.NoError(t, r.Launch("power", cudatest.Shape(1, len(values)), data))
+		for i, got := range cudatest.Download[float32](r, data, len(values)) {
+			if want, special := exact[values[i]]; special {
+				require.Equal(t, want, got, "2 to the %v", values[i])
+			} else {
+				require.InEpsilon(t, math.Exp2(float64(values[i])), got, 0x1p-21, "2 to the %v", values[i])
+			}
+		}
 	})
 }

@@ -71,6 +71,13 @@ __device__ __forceinline__ uint32_t cvt_bf16x2(float low, float high) {
   return pair;
 }
 
+// 2 to the power of x, within 2 ulp, in one instruction. Unlike exp2f, it gives 0 for a subnormal result.
+__device__ __forceinline__ float ex2_approx(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
 // The whole warp loads 2 or 4 matrices of 8x8 16-bit values from shared memory. Lane 8i + r passes the
 // address of row r of matrix i: 16 bytes, on a 16-byte boundary. With x2 the addresses of lanes 16 to 31
 // are ignored. out[i] gets row g, columns 2t and 2t + 1 of matrix i; with _trans it gets column g, rows

@@ -18,6 +18,7 @@ type ProfileLine struct {
 	Time   time.Duration `json:"nanoseconds"`
 	// Flops counts the arithmetic of products and attention as if nothing were pruned or hidden.
 	Flops float64 `json:"flops,omitempty"`
-	// Bytes is, for other ops, the size of the live part of their tensors, twice for those updated.
+	// Bytes is the size of the live part of the op's tensors, twice for those updated. A back end may
+	// leave it out where there are Flops.
 	Bytes float64 `json:"bytes,omitempty"`
 }

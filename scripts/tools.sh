@@ -122,6 +122,21 @@ get_cutlass() {
   fi
 }
 
+from_pip() { python3 -m venv "$1" && "$1/bin/pip" install --quiet "${@:2}"; }
+
+# get_peers: exports ESPALIER_PYTHON.
+get_peers() {
+  [[ -z ${ESPALIER_PYTHON:-} ]] || return 0
+  local peers=(sacrebleu==2.6.0 sentencepiece safetensors numpy tokenizers transformers)
+  if [[ ! -e $tools/peers-pip/.installed ]] && provide peers from_conda python=3.12 pytorch-cpu=2.13 "${peers[@]}"; then
+    export ESPALIER_PYTHON=$tools/peers/bin/python
+  elif provide peers-pip from_pip 'torch==2.13.*' "${peers[@]}"; then
+    export ESPALIER_PYTHON=$tools/peers-pip/bin/python
+  else
+    fail "the peers could not be installed: set ESPALIER_PYTHON to a Python with torch and ${peers[*]}"
+  fi
+}
+
 # tests_in FILE...: prints a pattern for `go test -run` that selects the tests in those files.
 tests_in() {
   echo "^($(sed -nE 's/^func ((Test|Example|Fuzz)[A-Za-z0-9_]*)\(.*/\1/p' "$@" | paste -sd '|' -))\$"

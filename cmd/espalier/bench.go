@@ -25,12 +25,23 @@ type benchFlags struct {
 }
 
 func (b *benchFlags) register(flags *pflag.FlagSet) {
+	b.registerSizes(flags)
+	registerSeed(flags, &b.seed)
+	b.device.register(flags)
+}
+
+func (b *benchFlags) registerSizes(flags *pflag.FlagSet) {
 	b.batchTokens, b.length = 2048, syntheticLength
 	registerPreset(flags, &b.recipe, "the model's sizes")
 	flags.Var(option.Count(&b.batchTokens, 1), "batch-tokens", "the tokens of one update, on each side")
 	flags.Var(option.Count(&b.length, 1), "length", "the tokens of a sentence")
-	registerSeed(flags, &b.seed)
-	b.device.register(flags)
+}
+
+func (b *benchFlags) checkLength() error {
+	if b.length > b.batchTokens {
+		return fault.Input("--length is %d, which is more than --batch-tokens, %d", b.length, b.batchTokens)
+	}
+	return nil
 }
 
 // A benchHeader says where a benchmark ran.
@@ -56,9 +67,9 @@ type workload struct {
 	batch  []nn.Example
 }
 
-func (b *benchFlags) start(dev kernels.Device, scope prune.Scope, training bool) (*workload, error) {
-	if b.length > b.batchTokens {
-		return nil, fault.Input("--length is %d, which is more than --batch-tokens, %d", b.length, b.batchTokens)
+func (b *benchFlags) start(dev kernels.Device, pruning prune.Config, training bool) (*workload, error) {
+	if err := b.checkLength(); err != nil {
+		return nil, err
 	}
 	shape, err := transformer.Preset(b.recipe.preset)
 	if err != nil {
@@ -75,7 +86,7 @@ func (b *benchFlags) start(dev kernels.Device, scope prune.Scope, training bool)
 		w.loss = model.Loss(w.graph)
 		w.graph.Backward(w.loss)
 	}
-	if w.pruner, err = prune.New(w.Session, prune.Config{Scope: scope}); err == nil {
+	if w.pruner, err = prune.New(w.Session, pruning); err == nil {
 		err = w.Start()
 	}
 	if err != nil {

@@ -86,7 +86,7 @@ func newBenchPruneCommand() *cobra.Command {
 }
 
 func (b *pruneBench) run(dev kernels.Device, scope prune.Scope) (r pruneResult, err error) {
-	w, err := b.start(dev, scope, b.trainSteps > 0)
+	w, err := b.start(dev, prune.Config{Scope: scope}, b.trainSteps > 0)
 	if err != nil {
 		return r, err
 	}

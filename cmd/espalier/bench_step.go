@@ -9,12 +9,11 @@ import (
 
 	"github.com/espalier/espalier/cmd/espalier/internal/option"
 	"github.com/espalier/espalier/cmd/espalier/internal/show"
+	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/internal/units"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/prune"
 )
-
-const warmUpSteps = 3
 
 type stepResult struct {
 	benchHeader
@@ -23,24 +22,33 @@ type stepResult struct {
 	DeviceBytes     int64   `json:"device_bytes"`
 	Sparsity        float64 `json:"sparsity"`
 	Loss            float64 `json:"loss"`
+
+	Profile []kernels.ProfileLine `json:"profile,omitempty"`
 }
 
 type stepBench struct {
 	benchFlags
-	steps    int
-	sparsity float64
-	scope    prune.Scope
+	steps, warmUp int
+	sparsity      float64
+	pruning       prune.Config
+	profile       bool
 }
 
 func newBenchStepCommand() *cobra.Command {
-	b := stepBench{steps: 10, scope: prune.Module}
+	b := stepBench{steps: 10, warmUp: 3, pruning: prune.Config{Scope: prune.Module}}
 	cmd := &cobra.Command{Use: "step", Short: "Time training updates, as `torch_peer.py step` does", Args: arguments()}
 	asJSON := jsonFlag(cmd)
-	cmd.Flags().Var(option.Count(&b.steps, 1), "steps", fmt.Sprintf("the updates to time, after %d to warm up", warmUpSteps))
+	cmd.Flags().Var(option.Count(&b.steps, 1), "steps", "the updates to time")
+	cmd.Flags().Var(option.Count(&b.warmUp, 1), "untimed-steps", "the updates to make before those, to warm up")
 	cmd.Flags().Var(option.Share(&b.sparsity), "sparsity", "prune this share of the weights first")
-	cmd.Flags().Var(option.Choice(&b.scope, prune.Global, prune.Module), "scope", "the scope of that pruning")
+	cmd.Flags().Var(option.Choice(&b.pruning.Scope, prune.Global, prune.Module), "scope", "the scope of that pruning")
+	cmd.Flags().Var(option.Text(&b.pruning.Pattern, "PATTERN"), "pattern", "the shape of that pruning, such as 2:4 or block:64x64")
+	profileFlag(cmd.Flags(), &b.profile)
 	b.register(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if cmd.Flags().Changed("pattern") && b.sparsity == 0 {
+			return fault.Input("--pattern would have no effect without --sparsity")
+		}
 		dev, err := b.device.open(cmd)
 		if err != nil {
 			return err
@@ -53,6 +61,7 @@ func newBenchStepCommand() *cobra.Command {
 		if *asJSON {
 			return show.JSON(cmd.OutOrStdout(), r)
 		}
+		printProfile(cmd.OutOrStdout(), r.Profile)
 		result(cmd, "%s at sparsity %s: %s tokens a second, peak memory %s",
 			b.recipe, show.Percent(r.Sparsity), show.Count(int(r.TokensPerSecond)), units.Bytes(r.PeakBytes))
 		return nil
@@ -66,7 +75,7 @@ func (b *stepBench) run(dev kernels.Device) (r stepResult, err error) {
 	if err != nil {
 		return r, err
 	}
-	w, err := b.start(dev, b.scope, true)
+	w, err := b.start(dev, b.pruning, true)
 	if err != nil {
 		return r, err
 	}
@@ -78,12 +87,21 @@ func (b *stepBench) run(dev kernels.Device) (r stepResult, err error) {
 		}
 		r.Sparsity = event.Sparsity
 	}
-	for _, steps := range []int{warmUpSteps, b.steps} {
+	for _, steps := range []int{b.warmUp, b.steps} {
 		start := time.Now()
 		if r.Loss, err = w.train(steps); err != nil {
 			return r, err
 		}
 		r.TokensPerSecond = float64(steps*len(w.batch)*b.length) / time.Since(start).Seconds()
+	}
+	if b.profile { // on steps of its own, since it slows a GPU down
+		r.Profile, err = profiled(dev, true, func() error {
+			_, err := w.train(b.steps)
+			return err
+		})
+		if err != nil {
+			return r, err
+		}
 	}
 	if math.IsNaN(r.Loss) || math.IsInf(r.Loss, 0) {
 		return r, fmt.Errorf("the loss is %v, so updates were skipped and their time means nothing", r.Loss)

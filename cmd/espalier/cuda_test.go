@@ -72,3 +72,18 @@ func TestDoctorSeesTheSimulator(t *testing.T) {
 	u.simulate(sim.Options{})
 	assert.Regexp(t, `(?s)cuda:0 +Simulated.*sm_90.*cuda:1 +Simulated.*sm_75.*auto +chose cuda:0`, u.run("doctor").stdout)
 }
+
+func TestBenchKernelsRehearsesOnTheSimulator(t *testing.T) {
+	const bench = "bench kernels --only ^matmul/up/.*@0.5$|^attention/" + smallBench
+	u := newUser(t)
+	u.simulate(sim.Options{})
+	assert.Contains(t, u.expect(statusBadInput, bench, "").stderr, "simenv --dry")
+
+	u.simulate(sim.Options{Dry: true})
+	got := u.run(bench + " --json")
+	assert.NotRegexp(t, `seconds|share|limits`, got.stdout)
+	cases := u.parse(got.stdout)["cases"].([]any)
+	require.Len(t, cases, 3)
+	assert.Contains(t, cases[0].(object)["variants"], object{"kernel": cases[0].(object)["kernel"]})
+	assert.Greater(t, len(cases[0].(object)["variants"].([]any)), 1)
+}

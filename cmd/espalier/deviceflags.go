@@ -20,11 +20,15 @@ type deviceFlags struct {
 }
 
 func (d *deviceFlags) register(flags *pflag.FlagSet) {
+	d.registerChip(flags)
+	flags.Var(option.Bytes(&d.memoryLimit), "memory-limit", "the most memory to use, such as 4GiB (default: what is free)")
+}
+
+func (d *deviceFlags) registerChip(flags *pflag.FlagSet) {
 	flags.StringVar(&d.name, "device", "auto", "the `DEVICE` to use: auto, cpu, cuda or cuda:N")
 	flags.Var(option.Choice(&d.precision, kernels.AutoPrecision, kernels.BF16, kernels.FP32), "precision",
 		"the arithmetic of matrix products")
 	flags.Var(option.Count(&d.threads, 0), "threads", "threads on the CPU (default: one for each core)")
-	flags.Var(option.Bytes(&d.memoryLimit), "memory-limit", "the most memory to use, such as 4GiB (default: what is free)")
 }
 
 func (d *deviceFlags) options() []device.Option {

@@ -26,7 +26,7 @@ func newRootCommand() *cobra.Command {
 		newPruneCommand(),
 		newInspectCommand(),
 		newPlanCommand(),
-		newGroup("bench", "Measure speed and memory", newBenchStepCommand(), newBenchPruneCommand(), newBenchMemoryCommand()),
+		newGroup("bench", "Measure speed and memory", newBenchStepCommand(), newBenchKernelsCommand(), newBenchPruneCommand(), newBenchMemoryCommand()),
 		newDoctorCommand(),
 	)
 	root.Version = version()

@@ -68,7 +68,9 @@ func runTrain(cmd *cobra.Command, flags *trainFlags) (err error) {
 	if run.Finished() {
 		ended = "already finished"
 	}
-	if err := run.finish(); errors.Is(err, context.Canceled) {
+	lines, err := profiled(dev, flags.profile, run.finish)
+	printProfile(cmd.OutOrStdout(), lines)
+	if errors.Is(err, context.Canceled) {
 		return fmt.Errorf("%w; the same command resumes", err)
 	} else if err != nil {
 		return err

@@ -31,6 +31,7 @@ type trainFlags struct {
 	optimizer             string
 	momentum, weightDecay float64
 	dropout, smoothing    float64
+	profile               bool
 
 	model transformer.Config
 	run   train.Config
@@ -70,6 +71,7 @@ func (t *trainFlags) register(flags *pflag.FlagSet) {
 	flags.Var(option.Count(&run.Patience, 0), "patience", "end after this many validations without a new best, once pruned")
 	t.device.register(flags)
 	flags.BoolVar(&run.Debug, "debug", false, "run op by op, and name the first with a bad output")
+	profileFlag(flags, &t.profile)
 }
 
 func registerSeed(flags *pflag.FlagSet, seed *uint64) {

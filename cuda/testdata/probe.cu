@@ -33,6 +33,10 @@ extern "C" __global__ void multiply(const uint32_t (*a)[4], const uint32_t (*b)[
   mma_m16n8k16(c[threadIdx.x], a[threadIdx.x], b[threadIdx.x]);
 }
 
+extern "C" __global__ void power(float *values) {
+  values[threadIdx.x] = ex2_approx(values[threadIdx.x]);
+}
+
 // Thread i copies i bytes in a first group, and 16 - i in a second.
 extern "C" __global__ void copy(const uint4 *in, uint4 *out) {
   extern __shared__ __align__(16) uint4 stages[];

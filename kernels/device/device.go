@@ -96,6 +96,9 @@ type chosenDevice struct {
 
 func (d chosenDevice) Info() kernels.Info { return chosenTarget{d.Device, d.reason}.Info() }
 
+// Unwrap lets benchmarks reach what only one back end has.
+func (d chosenDevice) Unwrap() kernels.Device { return d.Device }
+
 // chosenProfiler keeps the methods that wrapping a device would hide.
 type chosenProfiler struct {
 	chosenDevice

@@ -33,12 +33,13 @@ struct Forward {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       const float next = fmaxf(largest[half], warp_reduce<4>(peak[half], Larger()) * scale);
+      // With ex2_approx here too, heads of 64 spill registers on sm_90.
       decay[half] = exp2f(largest[half] - next);
       largest[half] = next;
       total[half] *= decay[half];
     }
     scores.each([&](float &score, int half, int) {
-      score = exp2f(fmaf(score, scale, -largest[half]));
+      score = ex2_approx(fmaf(score, scale, -largest[half]));
       total[half] += score;
     });
     sums.each([&](float &sum, int half, int) { sum *= decay[half]; });

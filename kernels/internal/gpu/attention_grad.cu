@@ -27,7 +27,7 @@ __device__ __forceinline__ void differentiate(const Stream<owner> &stream, const
     const float2 term = terms(half, col);
     float &slope = slopes.values[element / 4][element % 4];
     element++;
-    score = stream.paired(step, half, col) ? exp2f(fmaf(score, scale * log2_e, -term.x)) : 0.0f;
+    score = stream.paired(step, half, col) ? ex2_approx(fmaf(score, scale * log2_e, -term.x)) : 0.0f;
     slope = score * (slope - term.y);
   });
 }

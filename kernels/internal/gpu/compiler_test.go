@@ -125,6 +125,7 @@ func checkUsage(t *testing.T, c chip, l launch, binary *cuda.Binary, name string
 	assert.Zero(t, usage.StackBytes, "local memory: %s", name)
 	assert.LessOrEqual(t, usage.SharedBytes+l.shared, c.sharedBytes, "shared memory: %s", name)
 	assert.LessOrEqual(t, roundUp(usage.Registers, 8)*threads, registersPerMultiprocessor, "registers: %s", name)
+	checkOccupancy(t, c, l, usage, name)
 	for line := range strings.Lines(binary.Log) {
 		// NVRTC 12.9 warns that later releases drop the old chips.
 		if !strings.Contains(line, "deprecated") {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/espalier/espalier/cuda"
 	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/kernels/internal/cublas"
 )
 
 // A device does all its work on one stream, which keeps it in the order of the calls.
@@ -27,6 +28,9 @@ type device struct {
 	warn    func(string)
 	// choices counts the changes to what plans adapt to: forms, and dropped or forced variants.
 	choices int
+
+	profile map[[2]string]kernels.ProfileLine // by op and kernel; nil unless one is being taken
+	cublas  *cublas.Library                   // for benchmarks
 }
 
 // Open opens the GPU with this ordinal. Where there is none, or it cannot be used, the error is

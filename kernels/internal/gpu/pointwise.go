@@ -5,7 +5,7 @@ import "github.com/espalier/espalier/kernels"
 func init() { register(planPointwise) }
 
 func planPointwise(p *plan, op *kernels.Pointwise) {
-	const threads, width = 256, 8
+	const threads, width = 256, 4
 	p.add(launch{
 		source: "pointwise.cu", kernel: "pointwise",
 		grid:      p.strideGrid(int64(op.X.Rows)*int64(ceilDiv(op.X.Cols, width)), threads),

@@ -37,6 +37,7 @@ type segment struct {
 type step struct {
 	*plan
 	op, description string
+	costed          kernels.Op // a copy of the op, from which a profile counts the work; optional
 }
 
 func (d *device) Compile(ops []kernels.Op, scratch kernels.Tensor) (kernels.Program, error) {
@@ -51,11 +52,11 @@ func (d *device) Compile(ops []kernels.Op, scratch kernels.Tensor) (kernels.Prog
 			return nil, err
 		}
 		if last.survey = planned.survey; last.survey != nil {
-			last.steps = append(last.steps, &step{&plan{launches: last.survey.launches}, op.Name(), describe(op)})
+			last.steps = append(last.steps, &step{&plan{launches: last.survey.launches}, op.Name(), describe(op), nil})
 			last = &segment{choices: d.choices}
 			p.segments = append(p.segments, last)
 		}
-		last.steps = append(last.steps, &step{planned, op.Name(), describe(op)})
+		last.steps = append(last.steps, &step{planned, op.Name(), describe(op), copyOf(op)})
 	}
 	for _, s := range p.segments {
 		if err := d.prepareSegment(s); err != nil {
@@ -120,10 +121,8 @@ func (d *device) capture(s *segment) (err error) {
 	}
 	s.graph, err = d.stream.Capture(func() error {
 		for _, step := range s.steps {
-			for _, l := range step.launches {
-				if err := d.launch(l); err != nil {
-					return fmt.Errorf("%s: %s: %w", step.description, l.module(), err)
-				}
+			if err := d.launchAll(step); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -249,7 +248,7 @@ func (p *program) runSegment(s *segment) error {
 			return err
 		}
 	}
-	if err := d.stream.Replay(s.graph); err != nil || s.survey == nil {
+	if err := d.replay(s); err != nil || s.survey == nil {
 		return err
 	}
 	return d.chooseForms(s.survey, p.scratch)

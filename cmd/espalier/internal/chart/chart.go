@@ -1,4 +1,4 @@
-// Package chart draws memory against rounds of pruning.
+// Package chart draws memory against rounds of pruning, and speed against sparsity.
 package chart
 
 import (
@@ -25,6 +25,7 @@ type Curve struct {
 var palette = []color.Color{
 	color.RGBA{0x00, 0x72, 0xB2, 0xFF}, color.RGBA{0x00, 0x9E, 0x73, 0xFF},
 	color.RGBA{0xD5, 0x5E, 0x00, 0xFF}, color.RGBA{0xE6, 0x9F, 0x00, 0xFF},
+	color.RGBA{0xCC, 0x79, 0xA7, 0xFF}, color.Black,
 }
 
 // Write draws the curves in one of [Formats]. Every second curve is dashed, since neighbours may coincide.

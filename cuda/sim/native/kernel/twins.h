@@ -15,6 +15,11 @@ inline unsigned cvt_bf16x2(float low, float high) {
   return narrow(high) << 16 | narrow(low);
 }
 
+inline float ex2_approx(float x) {
+  const float power = exp2f(x);
+  return power < 0x1p-126f ? 0.0f : power;
+}
+
 inline void ldmatrix_x2(unsigned (&out)[2], const void *row) {
   sim_ldmatrix(out, row, 2, false);
 }

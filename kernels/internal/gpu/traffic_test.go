@@ -1,0 +1,91 @@
+//go:build cuda
+
+package gpu
+
+import (
+	"cmp"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/espalier/espalier/cuda/sim"
+	"github.com/espalier/espalier/internal/kernelbench"
+	"github.com/espalier/espalier/kernels"
+)
+
+// trafficOf also names the variants of any products.
+func trafficOf(t *testing.T, dev *device, c kernelbench.Case) (sim.Traffic, []string) {
+	rig := kernelbench.NewRig(dev)
+	defer func() { assert.NoError(t, rig.Close()) }()
+	compiled, err := rig.Compile(c.Build(rig))
+	require.NoError(t, err)
+	traffic := sim.CountTraffic(t, func() {
+		require.NoError(t, compiled.Run())
+		require.NoError(t, dev.Wait())
+	})
+	return traffic, compiled.(*program).variantsInUse()
+}
+
+// excessShare is the share of transactions that a perfect layout would spare.
+func excessShare(kinds ...sim.Accesses) float64 {
+	var excess, all int64
+	for _, kind := range kinds {
+		excess, all = excess+kind.Excess(), all+kind.Transactions
+	}
+	return float64(excess) / float64(max(all, 1))
+}
+
+// checkTraffic allows no fault in what feeds tensor cores, and conflicts in a share of the other passes.
+func checkTraffic(t *testing.T, traffic sim.Traffic, conflicts float64) {
+	// What goes with each row or column, such as a norm's statistics or a mask's word, does not fill sectors.
+	const looseSectors = 0.1
+	t.Logf("%+v", traffic)
+	assert.Zero(t, traffic.MatrixLoads.Excess(), "bank conflicts in ldmatrix")
+	assert.Zero(t, traffic.AsyncStores.Excess(), "bank conflicts in cp.async")
+	assert.LessOrEqual(t, excessShare(traffic.SharedLoads, traffic.SharedStores), conflicts, "bank conflicts in plain accesses")
+	assert.LessOrEqual(t, excessShare(traffic.GlobalLoads, traffic.GlobalStores, traffic.AsyncLoads), looseSectors, "sectors that are partly used")
+	assert.Positive(t, traffic.GlobalStores.Requests)
+}
+
+func TestHotKernelsUseMemoryWell(t *testing.T) {
+	sim.Require(t)
+	t.Setenv("ESPALIER_HOPPER", "1")
+	dev := open(t, simulatedHopper, kernels.BF16)
+	for _, v := range variants {
+		if !dev.canRun(v) {
+			continue
+		}
+		t.Run(v.String(), func(t *testing.T) {
+			dev.forced = &schedule{v, 1}
+			defer func() { dev.forced = nil }()
+			mask := kernelbench.Mask{Keeps: forms[v.form].sample}
+			served := 0
+			for _, product := range kernelbench.Products("hot", cmp.Or(v.mostRows, 128), 256, 128, mask) {
+				if traffic, used := trafficOf(t, dev, product); slices.Contains(used, v.String()) {
+					served++
+					t.Run(product.Op, func(t *testing.T) { checkTraffic(t, traffic, 0) })
+				}
+			}
+			assert.Positive(t, served, "it served no product")
+		})
+	}
+
+	var cases []kernelbench.Case
+	for _, headWidth := range []int{16, 32, 64, 128} {
+		for _, length := range []int{16, 32, 128} {
+			cases = append(cases, slices.DeleteFunc(
+				kernelbench.Others(kernelbench.Model{Width: 4 * headWidth, Heads: 4, Rows: length, Length: length}, dev.Info()),
+				func(c kernelbench.Case) bool { return c.Op != "attention" && c.Op != "attention_grad" })...)
+		}
+	}
+	cases = append(cases, kernelbench.Others(kernelbench.Model{Width: 512, Vocab: 256, Rows: 32, Length: 64}, dev.Info())...)
+	for _, c := range cases {
+		t.Run(c.Name, func(t *testing.T) {
+			// Which counters a warp's keys fall in depends on the weights, but at most two lanes share a bank.
+			traffic, _ := trafficOf(t, dev, c)
+			checkTraffic(t, traffic, 0.5*float64(oneIf(c.Op == "select")))
+		})
+	}
+}
