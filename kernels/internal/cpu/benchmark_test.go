@@ -11,7 +11,7 @@ import (
 )
 
 // measure runs a program, after its preparation if it has one, and reports the fastest run, which
-// is the one that other processes disturbed least. Use -cpu to set the threads.
+// is the one that other processes disturbed least. One number after -cpu sets the threads.
 func (r *rig) measure(b *testing.B, prepare, program kernels.Program) {
 	profiler, best := r.dev.(kernels.Profiler), kernels.ProfileLine{Time: math.MaxInt64}
 	for b.Loop() {

@@ -31,7 +31,7 @@ func update(p *program, op *kernels.Update, used func(kernels.Parameter) kernels
 		weights[i] = one.Weights
 	}
 	return C.struct_update{
-		packing: p.packing(weights),
+		packing:    p.packing(weights),
 		parameters: p.parameters(op.Parameters, used), norm: floats(op.Norm), rate: floats(op.Rate),
 		clip: C.float(op.Clip), weight_decay: C.float(op.WeightDecay),
 	}
