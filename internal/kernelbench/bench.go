@@ -11,6 +11,10 @@ import (
 	"github.com/espalier/espalier/kernels"
 )
 
+// Some ops wear their data down from run to run, so runs are few. Products and attention do not, and on the
+// CPU a short one needs many to outlast the waking of the threads.
+const mostRuns, mostShortRuns = 25, 2000
+
 // A gpu is what the CUDA back end offers beyond [kernels.Device].
 type gpu interface {
 	// TimeProgram and TimeCuBLAS time runs with events, each with a cold L2 cache.
@@ -131,7 +135,7 @@ func (b *Bench) Measure(c Case, variants bool) (result Result, err error) {
 		if rig.err != nil {
 			return result, rig.err
 		}
-		result.CuBLASSeconds, err = b.median(func(runs int) ([]time.Duration, error) { return b.gpu.TimeCuBLAS(work.Op, dense, runs) })
+		result.CuBLASSeconds, err = b.median(mostRuns, func(runs int) ([]time.Duration, error) { return b.gpu.TimeCuBLAS(work.Op, dense, runs) })
 	}
 	if variants && err == nil {
 		result.Variants, err = b.timeVariants(rig, work)
@@ -172,7 +176,11 @@ func (b *Bench) time(rig *Rig, work Work, wanted string) (timing Timing, err err
 	if variant, _, _ := strings.Cut(timing.Kernel, " "); err != nil || wanted != "" && variant != wanted {
 		return Timing{}, err
 	}
-	timing.Seconds, err = b.median(func(runs int) (times []time.Duration, err error) {
+	most := mostRuns
+	if b.gpu == nil && work.flops > 0 {
+		most = mostShortRuns
+	}
+	timing.Seconds, err = b.median(most, func(runs int) (times []time.Duration, err error) {
 		if b.gpu != nil {
 			return b.gpu.TimeProgram(program, runs)
 		}
@@ -187,14 +195,14 @@ func (b *Bench) time(rig *Rig, work Work, wanted string) (timing Timing, err err
 }
 
 // median warms up, and then times as many runs as fit in a budget.
-func (b *Bench) median(measure func(runs int) ([]time.Duration, error)) (float64, error) {
-	const budget, fewest, most = 100 * time.Millisecond, 3, 25
+func (b *Bench) median(most int, measure func(runs int) ([]time.Duration, error)) (float64, error) {
+	const budget, fewest = 100 * time.Millisecond, 3
 	times, err := measure(1)
 	if err != nil || b.Rehearsal {
 		return 0, err
 	}
 	// A library's first call may load code, and then says nothing of the later ones.
-	if times[0] > budget/most && b.gpu != nil {
+	if times[0] > budget/mostRuns && b.gpu != nil {
 		if times, err = measure(1); err != nil {
 			return 0, err
 		}

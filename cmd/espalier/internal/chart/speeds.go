@@ -36,6 +36,8 @@ func WriteSpeeds(w io.Writer, format, title string, speeds []Speed) error {
 		lowest, highest = min(lowest, s.Flops/1e9), max(highest, s.Flops/1e9)
 	}
 	var panels []*plot.Plot
+	legend := plot.NewLegend()
+	legend.Left, legend.Padding = true, vg.Points(5)
 	for _, product := range products {
 		p := speedPanel(product)
 		for i, rows := range rowCounts {
@@ -53,22 +55,24 @@ func WriteSpeeds(w io.Writer, format, title string, speeds []Speed) error {
 			line.Color, line.Width, marks.Color, marks.Shape = shade, vg.Points(2), shade, draw.CircleGlyph{}
 			p.Add(line, marks)
 			if len(panels) == 0 {
-				p.Legend.Add(fmt.Sprint("rows: ", rows), line)
+				legend.Add(fmt.Sprint("rows: ", rows), line)
 			}
 		}
-		// The panels share a scale, with room for the legend above the curves.
-		p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, 100, lowest/1.2, 2*highest
+		// The panels share a scale.
+		p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, 100, lowest/1.2, 1.2*highest
 		panels = append(panels, p)
 	}
 	panels[0].Y.Label.Text = "GFLOP/s, counting pruned weights too"
 
-	canvas, err := draw.NewFormattedCanvas(13*vg.Inch, 6*vg.Inch, format)
+	canvas, err := draw.NewFormattedCanvas(13*vg.Inch, 5*vg.Inch, format)
 	if err != nil {
 		return err
 	}
 	page, heading, gap := draw.New(canvas), panels[0].Title.TextStyle, vg.Points(12)
 	page.FillText(heading, vg.Point{X: page.Center().X, Y: page.Max.Y - gap}, title)
-	tiles := draw.Tiles{Rows: 1, Cols: len(panels), PadX: gap, PadTop: 3 * gap, PadLeft: gap, PadRight: gap, PadBottom: gap}
+	const legendWidth = 1.3 * vg.Inch
+	legend.Draw(draw.Crop(page, page.Max.X-legendWidth+gap, 0, page.Center().Y-4*gap, 0))
+	tiles := draw.Tiles{Rows: 1, Cols: len(panels), PadX: gap, PadTop: 3 * gap, PadLeft: gap, PadRight: legendWidth, PadBottom: gap}
 	for i, area := range plot.Align([][]*plot.Plot{panels}, tiles, page)[0] {
 		panels[i].Draw(area)
 	}
@@ -85,7 +89,6 @@ func speedPanel(title string) *plot.Plot {
 		steps = append(steps, power, 2*power, 5*power)
 	}
 	p.Y.Tick.Marker = ticksAt(steps...)
-	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, vg.Points(10)
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = gridColor, gridColor
 	p.Add(grid)
