@@ -18,12 +18,15 @@ var ptxHeader string
 //go:embed hopper.cuh
 var hopperHeader string
 
+//go:embed sparse.cuh
+var sparseHeader string
+
 // A Source is one file of CUDA C++, with what it needs.
 type Source struct {
 	Name string // for messages
 	Text string
 	// Headers holds the files that Text may include, by their paths: those that end in .cuh or .h.
-	// It may be nil. "ptx.cuh" and "hopper.cuh" are always there.
+	// It may be nil. "ptx.cuh", "hopper.cuh" and "sparse.cuh" are always there.
 	Headers fs.FS
 	Defines map[string]string // macros, and their values
 }
@@ -69,7 +72,7 @@ func (c *Compiler) Compile(source Source, architecture string) (*Binary, error) 
 func (c *Compiler) newJob(source Source, architecture string) (job, error) {
 	j := job{
 		Name: source.Name, Text: source.Text,
-		HeaderNames: []string{"ptx.cuh", "hopper.cuh"}, Headers: []string{ptxHeader, hopperHeader},
+		HeaderNames: []string{"ptx.cuh", "hopper.cuh", "sparse.cuh"}, Headers: []string{ptxHeader, hopperHeader, sparseHeader},
 		Options: []string{"--gpu-architecture=" + architecture, "--std=c++17", "--ptxas-options=-v"},
 	}
 	if c.Version.Major > 12 || c.Version.Minor >= 9 {

@@ -1,9 +1,10 @@
-// The inline PTX of all chips; hopper.cuh adds sm_90a's. Every compilation can `#include "ptx.cuh"`.
+// The inline PTX of all chips; hopper.cuh adds sm_90a's, and sparse.cuh mma.sp. Every compilation can
+// include them.
 //
 // A kernel is built by NVRTC and, for the simulator, by the host's C++ compiler. It may use:
 //
 //   Language   C++17 without any system header: templates, constexpr, lambdas that capture by
-//              reference, static_assert, `#pragma unroll`, __CUDA_ARCH__. No asm outside these two.
+//              reference, static_assert, `#pragma unroll`, __CUDA_ARCH__. No asm outside these three.
 //   Kernels    `extern "C" __global__ void name(...)` at file scope, written out or made by a macro,
 //              with arguments by value, structs included, of up to 4 KB in all. __launch_bounds__,
 //              __grid_constant__ (from sm_70), __device__, __host__, __forceinline__, __noinline__,

@@ -103,7 +103,8 @@ type Weights struct {
 	Mask   Tensor // bits, 1 for kept; optional, and without it all are kept
 	// Packed is the back end's own form of Values ⊙ Mask: one row of [Target.PackedBytes] bytes,
 	// on a 256-byte boundary. [Pack], [AdamW] and [SGD] write it. It is left out where that size
-	// is zero, and may be left out if no matrix product uses these weights.
+	// is zero, and may be left out if no matrix product uses these weights. Its layout may
+	// follow the mask, so after the mask changes, [Pack] must run before any other op uses it.
 	Packed Tensor
 }
 

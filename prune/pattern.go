@@ -17,6 +17,8 @@ type Pattern struct {
 	n, m       int
 	rows, cols int
 	norm       Norm
+	// transposable makes N:M hold down the columns too.
+	transposable bool
 }
 
 type patternKind uint8
@@ -42,6 +44,10 @@ const (
 // each prune takes the lowest scores that are not among the n best of their m.
 func NOfM(n, m int) Pattern { return Pattern{kind: nOfM, n: n, m: m} }
 
+// Transposable is 2:4 both along the rows and down the columns, so that sparse tensor cores serve the
+// backward pass too. Each prune takes the lowest scores outside the best such pattern of their 4×4 block.
+func Transposable() Pattern { return Pattern{kind: nOfM, n: 2, m: 4, transposable: true} }
+
 // Blocks prunes whole blocks of rows × cols weights.
 func Blocks(rows, cols int, norm Norm) Pattern {
 	return Pattern{kind: blocks, rows: rows, cols: cols, norm: norm}
@@ -56,6 +62,9 @@ func Columns(norm Norm) Pattern { return Pattern{kind: wholeColumns, norm: norm}
 func (p Pattern) String() string {
 	switch p.kind {
 	case nOfM:
+		if p.transposable {
+			return "2:4:transposable"
+		}
 		return fmt.Sprintf("%d:%d", p.n, p.m)
 	case blocks:
 		return fmt.Sprintf("block:%dx%d:l%d", p.rows, p.cols, p.norm)
@@ -71,14 +80,14 @@ func (p Pattern) String() string {
 func (p Pattern) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
 var patternSyntax = regexp.MustCompile(
-	`^(?:unstructured|(\d{1,9}):(\d{1,9})|(?:block:(\d{1,9})x(\d{1,9})|(rows|columns))(?::l([12]))?)$`)
+	`^(?:unstructured|2:4:transposable|(\d{1,9}):(\d{1,9})|(?:block:(\d{1,9})x(\d{1,9})|(rows|columns))(?::l([12]))?)$`)
 
-// UnmarshalText reads "unstructured", "2:4", "block:4x4", "rows" or "columns". The last three may
-// end in ":l1", which is the default, or ":l2".
+// UnmarshalText reads "unstructured", "2:4", "2:4:transposable", "block:4x4", "rows" or "columns". The
+// last three may end in ":l1", which is the default, or ":l2".
 func (p *Pattern) UnmarshalText(text []byte) error {
 	fields := patternSyntax.FindStringSubmatch(strings.ToLower(strings.TrimSpace(string(text))))
 	if fields == nil {
-		return fault.Input("there is no pattern %q: choose from unstructured, N:M (as in 2:4), "+
+		return fault.Input("there is no pattern %q: choose from unstructured, N:M (as in 2:4), 2:4:transposable, "+
 			"block:RxC (as in block:4x4), rows and columns; the last three may end in :l1 or :l2", text)
 	}
 	number := func(field int) int {
@@ -87,6 +96,8 @@ func (p *Pattern) UnmarshalText(text []byte) error {
 	}
 	parsed, norm := Pattern{}, max(L1, Norm(number(6)))
 	switch {
+	case fields[0] == Transposable().String():
+		parsed = Transposable()
 	case fields[1] != "":
 		parsed = NOfM(number(1), number(2))
 	case fields[3] != "":
@@ -136,6 +147,8 @@ func (p Pattern) unit(rows, cols int) (unit kernels.Block, misfit string) {
 	case nOfM:
 		if cols%p.m != 0 {
 			misfit = fmt.Sprintf("%v needs a multiple of %d columns, and it has %d", p, p.m, cols)
+		} else if p.transposable && rows%p.m != 0 {
+			misfit = fmt.Sprintf("%v needs a multiple of %d rows, and it has %d", p, p.m, rows)
 		}
 	case blocks:
 		unit = kernels.Block{Rows: p.rows, Cols: p.cols}

@@ -1,6 +1,8 @@
 package prune_test
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,14 +16,15 @@ import (
 func TestPatternsByName(t *testing.T) {
 	for text, want := range map[string]prune.Pattern{
 		"unstructured": {}, "2:4": prune.NOfM(2, 4), "1:32": prune.NOfM(1, 32), "block:4x8": prune.Blocks(4, 8, prune.L1),
-		"Block:1x16:L2": prune.Blocks(1, 16, prune.L2), "rows": prune.Rows(prune.L1), "columns:l2": prune.Columns(prune.L2),
+		"2:4:transposable": prune.Transposable(),
+		"Block:1x16:L2":    prune.Blocks(1, 16, prune.L2), "rows": prune.Rows(prune.L1), "columns:l2": prune.Columns(prune.L2),
 	} {
 		var got, again prune.Pattern
 		require.NoError(t, got.UnmarshalText([]byte(text)))
 		require.NoError(t, again.UnmarshalText([]byte(got.String())))
 		assert.Equal(t, []prune.Pattern{want, want}, []prune.Pattern{got, again}, text)
 	}
-	for _, text := range []string{"", "4:2", "4:4", "0:4", "2:0", "2:6", "2:64", "2:4:l1", "block:0x4", "block:4", "rows:l3"} {
+	for _, text := range []string{"", "4:2", "4:4", "0:4", "2:0", "2:6", "2:64", "2:4:l1", "4:8:transposable", "block:0x4", "block:4", "rows:l3"} {
 		assert.Error(t, new(prune.Pattern).UnmarshalText([]byte(text)), text)
 	}
 }
@@ -38,6 +41,31 @@ func TestTwoOfFourIsReachedGradually(t *testing.T) {
 			_, err := r.Prune(amount)
 			requireRefusal(t, err, "2:4 ends at sparsity 0.5")
 		}
+	})
+}
+
+func TestTransposableEndsWithTwoInEveryRowAndColumnOfABlock(t *testing.T) {
+	onEach(t, func(t *testing.T, dev kernels.Device) {
+		const rows, cols = 12, 40
+		// Plain 2:4 would keep the last two columns whole.
+		known := matrix{"known", 4, 4, []float32{1, 2, 9, 9, 2, 1, 9, 9, 7, 7, 8, 8, 7, 7, 8, 8}}
+		r := start(t, dev, prune.Config{Pattern: prune.Transposable(), Schedule: prune.Linear{End: 3, Every: 1}},
+			normal("w", rows, cols, 1), known, normal("misfit", 6, 4, 1))
+		for step := 1; step <= 3; step++ {
+			r.setWeights("w", normal(fmt.Sprint(step), rows, cols, 1).values) // The best patterns change as it trains.
+			r.must(r.AfterUpdate(step))
+		}
+		assert.Equal(t, "..## ..## ##.. ##..", r.picture("known"))
+		assert.NotContains(t, r.picture("misfit"), ".")
+		inRows, inCols := make([]int, rows*cols/4), make([]int, rows*cols/4)
+		for i, kept := range r.mask("w") {
+			if kept {
+				inRows[i/4]++
+				inCols[i/cols/4*cols+i%cols]++
+			}
+		}
+		twos := slices.Repeat([]int{2}, rows*cols/4)
+		assert.Equal(t, [][]int{twos, twos}, [][]int{inRows, inCols})
 	})
 }
 

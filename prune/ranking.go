@@ -131,6 +131,9 @@ func (r *ranking) recordCut() {
 			part := kernels.SelectPart{Group: group}
 			op.Scoring, part.Scored = r.units(g, i)
 			switch m, pattern := r.matrices[i], r.config.Pattern; {
+			case pattern.transposable:
+				part.Protect = g.Temporary("leaders", kernels.Bit, m.rows, m.cols)
+				g.Record(&kernels.Transposable{Scoring: op.Scoring, Scored: part.Scored, Out: part.Protect})
 			case pattern.kind == nOfM:
 				part.Protect = g.Temporary("leaders", kernels.Bit, m.rows, m.cols)
 				g.Record(&kernels.Leaders{Scoring: op.Scoring, Scored: part.Scored, N: pattern.n, M: pattern.m, Out: part.Protect})

@@ -27,7 +27,7 @@ func (m *methodFlags) register(flags *pflag.FlagSet) {
 	flags.Lookup("scope").DefValue = usual.Scope.String()
 	flags.Var(option.Text(&c.Criterion, "magnitude|random|saliency"), "criterion", "which weights go first")
 	flags.Var(option.Text(&c.Pattern, "PATTERN"), "pattern",
-		"unstructured, N:M, block:RxC, rows or columns; the last three may end in :l1 or :l2")
+		"unstructured, N:M, 2:4:transposable, block:RxC, rows or columns; the last three may end in :l1 or :l2")
 	flags.StringArrayVar(&c.Include, "include", nil, "prune only matrices of this `NAME`, where * is any text; may be repeated")
 	flags.StringArrayVar(&c.Exclude, "exclude", nil, "leave matrices of this `NAME` alone; may be repeated")
 	flags.StringArrayVar(&m.overrides, "override", nil, "give matrices a sparsity of their own, as `NAME=SHARE`; may be repeated")

@@ -50,6 +50,9 @@ func init() {
 		{18, 72, 40, unmasked, withUnrounded, whole},
 		{18, 72, 40, pruned(90), withUnrounded, whole},
 		{20, 330, 200, blocks(64, 64), withBias | withSum, varying},
+		{131, 262, 134, transposable, withBias | withGate | withDrop | withSum, once},
+		{9, 75, 201, thinned(transposable), withNarrow, varying},
+		{131, 150, 70, clustered, withBias | withSum, once},
 	} {
 		name := fmt.Sprintf("%dx%d→%d,%s", c.rows, c.in, c.out, c.mask.name)
 		add(name, c.forward)

@@ -33,6 +33,21 @@ var twoOfFour = pattern{"2:4", func(b *builder, r, c int) bool {
 	return pairs[b.hashed(r, c/4)%uint32(len(pairs))]>>(c%4)&1 == 1
 }}
 
+// transposable keeps two weights in each row and each column of every 4×4 block.
+var transposable = pattern{"2:4:transposable", func(b *builder, r, c int) bool {
+	orders := [...][4]int{{0, 1, 2, 3}, {0, 2, 1, 3}, {2, 0, 3, 1}, {3, 2, 0, 1}}
+	choice := b.hashed(r/4, c/4)
+	return (orders[choice%4][r%4]+orders[choice/4%4][c%4])%4 < 2
+}}
+
+// thinned drops a further third of a pattern's weights.
+func thinned(p pattern) pattern {
+	return pattern{p.name + ",thinned", func(b *builder, r, c int) bool { return p.kept(b, r, c) && b.random.IntN(3) > 0 }}
+}
+
+// clustered is very sparse, but for one full corner.
+var clustered = pattern{"clustered", func(b *builder, r, c int) bool { return r < 20 && c < 40 || b.random.IntN(100) < 2 }}
+
 // blocks keeps about a third of the blocks of one shape.
 func blocks(rows, cols int) pattern {
 	return pattern{fmt.Sprintf("blocks%dx%d", rows, cols), func(b *builder, r, c int) bool {
@@ -42,7 +57,7 @@ func blocks(rows, cols int) pattern {
 
 // changing moves between densities from round to round, as a back end's choice of kernel may.
 var changing = pattern{"changing", func(b *builder, r, c int) bool {
-	return pick(b, pruned(20), pruned(97), twoOfFour, pruned(0)).kept(b, r, c)
+	return pick(b, pruned(20), pruned(97), twoOfFour, pruned(0), transposable, blocks(64, 64)).kept(b, r, c)
 }}
 
 // mask places the bits of a pattern.

@@ -37,6 +37,7 @@ PRAGMA(GCC target(TARGET))
 #include "select.c"
 #include "sum.c"
 #include "thin.c"
+#include "transposable.c"
 #include "update.c"
 #endif
 

@@ -189,12 +189,13 @@ struct scored {
   struct matrix mask, values, other;
 };
 
+// Serves leaders, and transposable, which has no n and m.
 struct leaders {
   struct scored scored;
   int32_t n, m;
   struct matrix out;
 };
-extern const struct kernel espalier_leaders;
+extern const struct kernel espalier_leaders, espalier_transposable;
 
 // Serves pool and spread.
 struct blocks {

@@ -44,6 +44,19 @@ func suiteLaunches(t *testing.T, version int) []launch {
 	return launches
 }
 
+// instructionsOf lists what the machine code of a launch must show.
+func instructionsOf(l launch) []string {
+	switch {
+	case slices.Contains(tensorCoreSources, l.source):
+		return []string{"HMMA.16816.F32.BF16", "LDSM", "LDGSTS"}
+	case l.source == "matmul_two_of_four.cu":
+		return []string{"HMMA.SP.16832.F32.BF16", "LDSM", "LDGSTS"}
+	case l.source == "matmul_skinny.cu" && l.defines["IS_BFLOAT16"] == 1:
+		return []string{"HMMA.16816.F32.BF16", "LDG.E.128"}
+	}
+	return nil
+}
+
 // The suite is all that stands between a kernel and its first GPU, so none may escape it.
 func TestTheSuiteReachesEveryOpAndSource(t *testing.T) {
 	reached := map[string]bool{}
@@ -105,9 +118,9 @@ func TestCompiledCode(t *testing.T) {
 				}
 				checked[name] = true
 				checkUsage(t, c, l, binaries[l.module()], name)
-				if slices.Contains(tensorCoreSources, l.source) {
+				if instructions := instructionsOf(l); instructions != nil {
 					code := disassemble(t, disassembler, binaries[l.module()], l.kernel)
-					for _, instruction := range []string{"HMMA.16816.F32.BF16", "LDSM", "LDGSTS"} {
+					for _, instruction := range instructions {
 						assert.True(t, strings.Contains(code, instruction), "no %s: %s", instruction, name)
 					}
 				}

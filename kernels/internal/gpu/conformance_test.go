@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,7 +23,9 @@ const scheduleVariable = "ESPALIER_TEST_SCHEDULE"
 // forcedSchedules has each variant with whole sums, and with sums split unevenly.
 func forcedSchedules() (schedules []schedule) {
 	for _, v := range variants {
-		schedules = append(schedules, schedule{v, 1}, schedule{v, 3})
+		if schedules = append(schedules, schedule{v, 1}); !v.wholeSums {
+			schedules = append(schedules, schedule{v, 3})
+		}
 	}
 	return schedules
 }
@@ -58,6 +61,13 @@ func openTensorCores(t *testing.T) *device {
 	return dev
 }
 
+// casesOfForms match the cases whose masks a form can hold. The others would go to another variant.
+var casesOfForms = [formCount]string{
+	tilesForm:     "(%|2:4|blocks|changing|clustered)",
+	twoOfFourForm: "(2:4|changing|98%|100%)",
+	rowsForm:      "(75%|9.%|100%|blocks|changing|clustered)",
+}
+
 // Each schedule runs the suite's products in a process of its own, so that one fault hides no other.
 func TestVariants(t *testing.T) {
 	binary, err := os.Executable()
@@ -72,13 +82,21 @@ func TestVariants(t *testing.T) {
 					t.Skipf("NOT TESTED: the %s has too little shared memory", dev.Info().Name)
 				}
 			}
-			products := fmt.Sprintf("TestConformance/%v/matmul", precision)
-			command := exec.CommandContext(t.Context(), binary, "-test.v", "-test.run", "^"+products)
+			var ops []string
+			for _, kind := range kindsOf(s.variant) {
+				ops = append(ops, [...]string{"matmul", "matmul_input_grad", "matmul_weight_grad"}[kind])
+			}
+			if forms[s.form].refresh != nil {
+				ops = append(ops, "adamw")
+			}
+			require.NotEmpty(t, ops)
+			tests := fmt.Sprintf("^TestConformance/%v/^(%s)$/%s", precision, strings.Join(ops, "|"), casesOfForms[s.form])
+			command := exec.CommandContext(t.Context(), binary, "-test.v", "-test.run", tests)
 			command.Env = append(os.Environ(), scheduleVariable+"="+scheduleName(s))
 			output, err := command.CombinedOutput()
 			require.NoError(t, err, "%s", output)
-			for _, suffix := range []string{"", "_input_grad", "_weight_grad"} {
-				assert.Contains(t, string(output), "--- PASS: "+products+suffix+" (")
+			for _, op := range ops {
+				assert.Contains(t, string(output), fmt.Sprintf("--- PASS: TestConformance/%v/%s/", precision, op))
 			}
 		})
 	}

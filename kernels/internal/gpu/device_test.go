@@ -4,6 +4,7 @@ package gpu
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -149,5 +150,5 @@ func TestAProductNeedsItsPackedWeights(t *testing.T) {
 	square := func() kernels.Tensor { return place(t, dev, kernels.Float32, 8, 8) }
 	op := &kernels.Matmul{X: square(), W: kernels.Weights{Values: square(), Mask: place(t, dev, kernels.Bit, 8, 8)}, Y: square()}
 	_, err := dev.Compile([]kernels.Op{op}, kernels.Tensor{})
-	assert.ErrorContains(t, err, "the packed form of float32[8, 8] has 0 bytes, but needs 280")
+	assert.ErrorContains(t, err, fmt.Sprint("the packed form of float32[8, 8] has 0 bytes, but needs ", dev.PackedBytes(8, 8, true)))
 }

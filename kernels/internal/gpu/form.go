@@ -11,8 +11,10 @@ import (
 type form int
 
 const (
-	denseForm form = iota // nothing follows
-	tilesForm             // lists of the tiles that are not empty
+	denseForm     form = iota // nothing follows
+	tilesForm                 // lists of the tiles that are not empty
+	twoOfFourForm             // compressed for sparse tensor cores
+	rowsForm                  // lists of the kept weights
 	formCount
 )
 
@@ -22,6 +24,8 @@ type formRules struct {
 	bytes func(rows, cols int) int64
 	// holds tells whether a mask can be packed so, in a way that serves this product.
 	holds func(c census, kind productKind) bool
+	// start is the offset of a product's part in what follows the dense copy.
+	start func(rows, cols int, kind productKind) int64
 	// index writes what depends on the mask alone, and refresh what depends on the values. Either
 	// may be nil.
 	index, refresh func(p *plan, matrices []packedMatrix)
@@ -58,6 +62,12 @@ type packedMatrix struct {
 	weights kernels.Weights
 	dense   matrix
 	rest    kernels.Tensor // bytes
+}
+
+// part is where the form has what a product reads.
+func (m packedMatrix) part(kind productKind) kernels.Tensor {
+	start := int(forms[m.form].start(m.rows, m.cols, kind))
+	return m.rest.ColRange(start, m.rest.Cols-start)
 }
 
 // packedMatrixOf has the dense form, and no rest, if w has no mask or was never packed.
@@ -99,13 +109,8 @@ func (c chip) chooseForm(counted census) form {
 	best, least := denseForm, math.Inf(1)
 	for f := range formCount {
 		var cycles float64
-		for kind, shape := range [...]productShape{
-			forwardProduct:    {batchRows, counted.rows, counted.cols},
-			inputGradProduct:  {batchRows, counted.cols, counted.rows},
-			weightGradProduct: {counted.rows, counted.cols, batchRows},
-		} {
-			pr := product{kind: productKind(kind), shape: shape, masked: true}
-			pr.weights.packing = packing{counted, f}
+		for kind := range productKinds {
+			pr := productOf(kind, batchRows, packing{counted, f})
 			cycles += c.cycles(c.schedule(pr), pr)
 		}
 		if cycles < least {
@@ -113,6 +118,16 @@ func (c chip) chooseForm(counted census) form {
 		}
 	}
 	return best
+}
+
+// productOf is as much of a product as an estimate needs.
+func productOf(kind productKind, batchRows int, w packing) product {
+	shapes := [...]productShape{
+		forwardProduct:    {batchRows, w.rows, w.cols},
+		inputGradProduct:  {batchRows, w.cols, w.rows},
+		weightGradProduct: {w.rows, w.cols, batchRows},
+	}
+	return product{kind: kind, shape: shapes[kind], masked: true, weights: packedMatrix{packing: w}}
 }
 
 // completeForms writes what follows the dense copies, once those are up to date. The masks have

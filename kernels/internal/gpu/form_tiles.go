@@ -12,6 +12,7 @@ func init() {
 	forms[tilesForm] = formRules{
 		bytes:  func(rows, cols int) int64 { return tileTableStart(rows, cols, productKinds) },
 		holds:  func(census, productKind) bool { return true },
+		start:  tileTableStart,
 		index:  indexTiles,
 		sample: func(row, col int) bool { return (row/censusTile+col/censusTile)%3 != 1 && (row+col)%5 != 0 },
 	}
@@ -71,12 +72,10 @@ func (c census) gradientTiles() (pairs []int32) {
 
 // launchOnTiles runs a dense kernel on the occupied tiles only.
 func launchOnTiles(p *plan, s schedule, pr product) {
-	m := pr.weights
-	pr.operands.index = addressOf(m.rest) + address(tileTableStart(m.rows, m.cols, pr.kind))
 	l := s.launchOf(pr)
 	l.defines["SKIPS_TILES"] = 1
 	if pr.kind == weightGradProduct {
-		l.grid.x = len(m.gradientTiles()) / 2
+		l.grid.x = len(pr.weights.gradientTiles()) / 2
 	}
 	p.add(l)
 }

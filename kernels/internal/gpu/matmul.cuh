@@ -33,6 +33,12 @@ using Epilogue = InputGradEpilogue;
 using Epilogue = WeightGradEpilogue;
 #endif
 
+#if IS_BFLOAT16
+using Operand = bf16;
+#else
+using Operand = float;
+#endif
+
 struct Extent {
   int rows, cols, depth;
 };

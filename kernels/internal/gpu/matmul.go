@@ -112,6 +112,9 @@ func (p *plan) launchProduct(pr product) {
 			pr.operands.partials, pr.operands.rowPartials = partials, rowPartials
 		}
 	}
+	if s.method != nil && s.form != denseForm {
+		pr.operands.index = addressOf(pr.weights.part(pr.kind))
+	}
 	switch {
 	case s.method == nil:
 		p.refuse("no bf16 kernel for it passed its check on this GPU: use the precision fp32")

@@ -13,14 +13,17 @@ static_assert(THREADS == 256 && STAGES == 2, "the layout is for 16×16 threads a
 // One operand's tile, of Side rows or columns of the result.
 template <int Side>
 struct Panel {
-  // The padding spreads a transposing store over the banks.
+  // The padding, and the swap of neighbouring eights from the ninth term on, spread a transposing store
+  // over the banks.
   alignas(16) float values[TILE_DEPTH][Side + 4];
+
+  __device__ __forceinline__ static int place(int term, int side) { return side ^ (term & 8); }
 
   template <int Parts>
   __device__ __forceinline__ void read(int term, int first, float (&out)[Parts][4]) const {
 #pragma unroll
     for (int i = 0; i < Parts; i++) {
-      unpack(*reinterpret_cast<const float4 *>(&values[term][i * part + first]), out[i]);
+      unpack(*reinterpret_cast<const float4 *>(&values[term][i * part + place(term, first)]), out[i]);
     }
   }
 };
@@ -72,10 +75,10 @@ struct PanelLoader {
       // A row's padding is dropped here and not in fetch, which would then have to wait for its load.
 #pragma unroll
       for (int i = 0; i < 4; i++) {
-        panel.values[inner + i][outer] = i < cols_left ? carried[i] : 0.0f;
+        panel.values[inner + i][panel.place(inner, outer)] = i < cols_left ? carried[i] : 0.0f;
       }
     } else {
-      *reinterpret_cast<float4 *>(&panel.values[outer][inner]) =
+      *reinterpret_cast<float4 *>(&panel.values[outer][panel.place(outer, inner)]) =
           make_float4(carried[0], carried[1], carried[2], carried[3]);
     }
   }
@@ -146,7 +149,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) matmul(Product product,
     if (sums_row) {
 #pragma unroll
       for (int term = 0; term < TILE_DEPTH; term++) {
-        row_sum += a_panels[stage].values[term][threadIdx.x];
+        row_sum += a_panels[stage].values[term][a_panels[stage].place(term, threadIdx.x)];
       }
     }
   }

@@ -20,7 +20,7 @@ type use struct {
 func (c chip) schedule(pr product) schedule {
 	candidates := c.usableVariants()
 	if f := c.forced; f != nil && f.computes(pr) {
-		if f.splits > 0 {
+		if f.splits > 0 && !f.wholeSums {
 			return *f
 		}
 		candidates = []variant{f.variant}

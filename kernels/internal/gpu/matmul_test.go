@@ -100,6 +100,9 @@ func TestEveryTileIsComputedOnce(t *testing.T) {
 		dev := open(t, 0, precision)
 		for _, v := range dev.usableVariants() {
 			dev.forced = &schedule{v, 1}
+			if v.form != denseForm || v.mostRows > 0 {
+				continue // It cannot take this layer, and finds its tile with the same code.
+			}
 			l := layer{rows: 9*v.tile.rows + 1, in: 9, out: 2*v.tile.cols + 1}
 			t.Run(v.String(), func(t *testing.T) { l.check(t, l.runCompact(t, dev)) })
 		}

@@ -56,9 +56,27 @@ var variants = []variant{
 	{mmaMethod, productShape{64, 64, 64}, 3, 128, 600},
 	{mmaOnTiles, productShape{128, 64, 64}, 3, 128, 750},
 	{mmaOnTiles, productShape{64, 64, 64}, 3, 128, 600},
+	{twoOfFourMethod("two_of_four", nil), productShape{128, 128, 64}, 3, 128, 1600},
+	{twoOfFourMethod("two_of_four_lone", chip.hasLittleShared), productShape{128, 128, 64}, 3, 256, 1400},
+	{skinnyMethod("skinny_bf16", kernels.BFloat16), productShape{16, 16, 256}, 1, 256, 128},
+	{rowsMethod("rows_bf16", kernels.BFloat16, false), productShape{128, 256, 64}, 1, 512, 14},
+	{rowsMethod("sampled_bf16", kernels.BFloat16, true), productShape{128, 128, 32}, 1, 512, 10},
 	{plainMethod, productShape{128, 128, 8}, 2, 256, 60},
 	plainVariant,
 	{onTiles(*plainMethod), productShape{64, 64, 16}, 2, 256, 40},
+	{skinnyMethod("skinny", kernels.Float32), productShape{16, 16, 128}, 1, 256, 30},
+	{rowsMethod("rows", kernels.Float32, false), productShape{128, 256, 64}, 1, 512, 14},
+	{rowsMethod("sampled", kernels.Float32, true), productShape{128, 128, 32}, 1, 512, 10},
+}
+
+// hasLittleShared tells the chips with about 100 KiB of shared memory from those with 160 or more.
+func (c chip) hasLittleShared() bool { return c.sharedBytes < 128<<10 }
+
+func skinnyMethod(name string, operand kernels.DType) *method {
+	return &method{
+		name: name, source: "matmul_skinny.cu", operand: operand, wholeSums: true, mostRows: 64,
+		suits: func(_ variant, pr product) bool { return pr.kind == forwardProduct },
+	}
 }
 
 // onTiles makes a dense method skip empty tiles.
@@ -78,7 +96,7 @@ func (v variant) String() string {
 func (v variant) defines(kind productKind) defines {
 	return defines{
 		"PRODUCT": int(kind), "TILE_ROWS": v.tile.rows, "TILE_COLS": v.tile.cols, "TILE_DEPTH": v.tile.depth,
-		"STAGES": v.stages, "THREADS": v.threads,
+		"STAGES": v.stages, "THREADS": v.threads, "IS_BFLOAT16": oneIf(v.operand == kernels.BFloat16),
 	}
 }
 

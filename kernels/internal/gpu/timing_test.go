@@ -80,7 +80,7 @@ func TestAProfileCountsTheLiveRowsAndChangesNoResult(t *testing.T) {
 	lines := dev.StopProfile()
 	require.Len(t, lines, 1)
 	assert.Equal(t, kernels.ProfileLine{
-		Op: "matmul", Kernel: plainVariant.String(), Calls: 2, Time: lines[0].Time,
+		Op: "matmul", Kernel: "skinny_16x16x128_1", Calls: 2, Time: lines[0].Time,
 		Flops: 2 * 2 * 7 * 12 * 20, Bytes: 2 * 4 * (1 + 7*12 + 12*20 + 7*20),
 	}, lines[0])
 }

@@ -38,9 +38,12 @@ func excessShare(kinds ...sim.Accesses) float64 {
 }
 
 // checkTraffic allows no fault in what feeds tensor cores, and conflicts in a share of the other passes.
-func checkTraffic(t *testing.T, traffic sim.Traffic, conflicts float64) {
+func checkTraffic(t *testing.T, traffic sim.Traffic, conflicts float64, gathers bool) {
 	// What goes with each row or column, such as a norm's statistics or a mask's word, does not fill sectors.
-	const looseSectors = 0.1
+	looseSectors := 0.1
+	if gathers {
+		looseSectors = 0.55 // Compressed rows fetch single weights, and write 16 bytes of a bf16 row at a time.
+	}
 	t.Logf("%+v", traffic)
 	assert.Zero(t, traffic.MatrixLoads.Excess(), "bank conflicts in ldmatrix")
 	assert.Zero(t, traffic.AsyncStores.Excess(), "bank conflicts in cp.async")
@@ -65,7 +68,7 @@ func TestHotKernelsUseMemoryWell(t *testing.T) {
 			for _, product := range kernelbench.Products("hot", cmp.Or(v.mostRows, 128), 256, 128, mask) {
 				if traffic, used := trafficOf(t, dev, product); slices.Contains(used, v.String()) {
 					served++
-					t.Run(product.Op, func(t *testing.T) { checkTraffic(t, traffic, 0) })
+					t.Run(product.Op, func(t *testing.T) { checkTraffic(t, traffic, 0, v.form == rowsForm) })
 				}
 			}
 			assert.Positive(t, served, "it served no product")
@@ -85,7 +88,7 @@ func TestHotKernelsUseMemoryWell(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			// Which counters a warp's keys fall in depends on the weights, but at most two lanes share a bank.
 			traffic, _ := trafficOf(t, dev, c)
-			checkTraffic(t, traffic, 0.5*float64(oneIf(c.Op == "select")))
+			checkTraffic(t, traffic, 0.5*float64(oneIf(c.Op == "select")), false)
 		})
 	}
 }

@@ -72,15 +72,21 @@ func (d *device) trialResults(u use, s schedule) (results []float32, err error) 
 	own.operand, own.forced = s.operand, &s
 	t := trial{device: &own, buffer: own.hostBuffer(pinned.Bytes())}
 
+	// The product is compiled once the weights are packed, so that no other variant is ever planned.
 	ops := t.ops(u)
-	compiled, err := own.Compile(ops, t.place(kernels.Byte, 1, int(trialBytes-t.used)))
-	if err != nil {
-		return nil, err
+	scratch := t.place(kernels.Byte, 1, int(trialBytes-t.used))
+	var ran []string
+	for _, op := range ops {
+		compiled, err := own.Compile([]kernels.Op{op}, scratch)
+		if err != nil {
+			return nil, err
+		}
+		if err := errors.Join(compiled.Run(), d.stream.Wait(), compiled.Close()); err != nil {
+			return nil, err
+		}
+		ran = compiled.(*program).variantsInUse()
 	}
-	if err := errors.Join(compiled.Run(), d.stream.Wait(), compiled.Close()); err != nil {
-		return nil, err
-	}
-	if ran := compiled.(*program).variantsInUse(); !slices.Contains(ran, s.String()) {
+	if !slices.Contains(ran, s.String()) {
 		return nil, fmt.Errorf("it cannot compute the test's product, which went to %v", ran)
 	}
 	for _, result := range t.results {

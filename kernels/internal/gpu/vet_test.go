@@ -59,7 +59,7 @@ func TestAWrongVariantIsDroppedWithAWarning(t *testing.T) {
 	dev := open(t, 0, kernels.FP32)
 	var warnings []string
 	dev.warn = func(warning string) { warnings = append(warnings, warning) }
-	x := place(t, dev, kernels.Float32, 8, 8)
+	x := place(t, dev, kernels.Float32, 80, 80)
 	trials := plant(t, dev, func(pr *product) { pr.operands.a.cols-- })
 
 	for process := 1; process <= 2; process++ {

@@ -9,4 +9,5 @@
 #include "tma.cpp"
 #include "traffic.cpp"
 #include "warp.cpp"
+#include "warp_sparse.cpp"
 #include "wgmma.cpp"

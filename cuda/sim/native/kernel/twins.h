@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hopper_twins.h"
+#include "sparse_twins.h"
 #include "threads.h"
 
 #if __CUDA_ARCH__ >= 800

@@ -1,0 +1,16 @@
+// The twin of the wrapper in sparse.cuh.
+#pragma once
+
+#include "abi.h"
+
+SIM_EXPORT void sim_mma_sparse(float *c, const unsigned *a, const unsigned *b, unsigned places, int selector);
+
+#if __CUDA_ARCH__ >= 800
+#define PTX_SPARSE_INSTRUCTIONS
+
+template <int Selector>
+void mma_sparse_m16n8k32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[4], unsigned places) {
+  static_assert(Selector == 0 || Selector == 1, "a pair of lanes in each four holds the places");
+  sim_mma_sparse(c, a, b, places, Selector);
+}
+#endif
