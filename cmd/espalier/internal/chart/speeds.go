@@ -62,7 +62,6 @@ func WriteSpeeds(w io.Writer, format, title string, speeds []Speed) error {
 		p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, 100, lowest/1.2, 1.2*highest
 		panels = append(panels, p)
 	}
-	panels[0].Y.Label.Text = "GFLOP/s, counting pruned weights too"
 
 	canvas, err := draw.NewFormattedCanvas(13*vg.Inch, 5*vg.Inch, format)
 	if err != nil {
@@ -70,9 +69,12 @@ func WriteSpeeds(w io.Writer, format, title string, speeds []Speed) error {
 	}
 	page, heading, gap := draw.New(canvas), panels[0].Title.TextStyle, vg.Points(12)
 	page.FillText(heading, vg.Point{X: page.Center().X, Y: page.Max.Y - gap}, title)
+	// An axis's own label would squash a panel with a logarithmic scale.
+	heading.Rotation = math.Pi / 2
+	page.FillText(heading, vg.Point{X: gap / 2, Y: page.Center().Y}, "GFLOP/s, counting pruned weights too")
 	const legendWidth = 1.3 * vg.Inch
 	legend.Draw(draw.Crop(page, page.Max.X-legendWidth+gap, 0, page.Center().Y-4*gap, 0))
-	tiles := draw.Tiles{Rows: 1, Cols: len(panels), PadX: gap, PadTop: 3 * gap, PadLeft: gap, PadRight: legendWidth, PadBottom: gap}
+	tiles := draw.Tiles{Rows: 1, Cols: len(panels), PadX: gap, PadTop: 3 * gap, PadLeft: 2 * gap, PadRight: legendWidth, PadBottom: gap}
 	for i, area := range plot.Align([][]*plot.Plot{panels}, tiles, page)[0] {
 		panels[i].Draw(area)
 	}
