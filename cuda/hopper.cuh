@@ -11,7 +11,7 @@
 #include "ptx.cuh"
 
 // The twin of the Go type cuda.Tiles. It must be a kernel's `const __grid_constant__` parameter.
-struct alignas(128) TensorMap {
+struct alignas(64) TensorMap {
   uint64_t opaque[16];
 };
 

@@ -73,7 +73,7 @@ var hopperLayouts = groupLayouts{
 	}),
 }
 
-func TestProbeTensorCopy(t *testing.T) {
+func TestProbeHopperTensorCopy(t *testing.T) {
 	const rows, cols, stride = 150, 77, 88
 	r := openHopper(t)
 	values := make([]uint16, rows*stride)
@@ -98,7 +98,7 @@ func TestProbeTensorCopy(t *testing.T) {
 }
 
 // On a GPU, this shows that the driver refuses what the simulator does.
-func TestProbeTensorMapRefusals(t *testing.T) {
+func TestProbeHopperTensorMapRefusals(t *testing.T) {
 	r := openHopper(t)
 	data := r.Reserve(1 << 16)
 	for name, spoil := range map[string]func(*cuda.Tiles){
@@ -117,7 +117,7 @@ func TestProbeTensorMapRefusals(t *testing.T) {
 	assert.ErrorContains(t, r.Launch("copy_tile", cudatest.Shape(1, 1), cuda.Tiles{TileRows: 1<<32 + 8}), "out of range")
 }
 
-func TestProbeMbarriers(t *testing.T) {
+func TestProbeHopperMbarriers(t *testing.T) {
 	const rounds, readers = 5, 256
 	r := openHopper(t)
 	shape, out := cudatest.Shape(1, 384), r.Reserve(4*rounds*readers)
@@ -134,7 +134,7 @@ type groupProduct struct {
 	selector int // negative if A is dense
 }
 
-func TestProbeWgmma(t *testing.T) {
+func TestProbeHopperWgmma(t *testing.T) {
 	l := hopperLayouts
 	for _, p := range []groupProduct{
 		{"deep_by_deep", l.Deep, l.Deep, 128, -1},

@@ -25,6 +25,7 @@ type chip struct {
 	multiprocessors int // of the family's usual training card
 	sharedBytes     int // the most shared memory that a block can have
 	operand         kernels.DType
+	allowsHopper    bool // whether the kernel of matmul_hopper.go is switched on
 	// forced replaces the table's choice for the matrix products that it can compute.
 	forced *schedule
 	// dropped has what failed its check on this GPU.
@@ -74,7 +75,7 @@ func newChip(version int, precision kernels.Precision) (chip, error) {
 		return c, fault.Input("bf16 needs the tensor cores of sm_%d or later, but this GPU is sm_%d: use the precision fp32 or auto",
 			tensorCoreVersion, version)
 	}
-	c.version, c.operand = version, kernels.Float32
+	c.version, c.operand, c.allowsHopper = version, kernels.Float32, hopperIsSwitchedOn()
 	if precision != kernels.FP32 && version >= tensorCoreVersion {
 		c.operand = kernels.BFloat16
 	}

@@ -28,7 +28,7 @@ func suiteLaunches(t *testing.T, version int) []launch {
 	for _, precision := range slices.Compact([]kernels.Precision{chipOf(t, version, kernels.AutoPrecision).Info().Precision, kernels.FP32}) {
 		c := chipOf(t, version, precision)
 		ops := kerneltest.Ops(c)
-		for _, v := range c.usableVariants() {
+		for _, v := range c.everyVariant() {
 			c.forced = &schedule{v, 2}
 			for _, op := range ops {
 				p, err := c.plan(op, 0)
@@ -118,6 +118,9 @@ func TestCompiledCode(t *testing.T) {
 				}
 				checked[name] = true
 				checkUsage(t, c, l, binaries[l.module()], name)
+				if l.source == hopperMethod.source {
+					checkHopperCode(t, l, binaries[l.module()], disassemble(t, disassembler, binaries[l.module()], l.kernel))
+				}
 				if instructions := instructionsOf(l); instructions != nil {
 					code := disassemble(t, disassembler, binaries[l.module()], l.kernel)
 					for _, instruction := range instructions {

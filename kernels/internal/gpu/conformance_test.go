@@ -78,8 +78,9 @@ func TestVariants(t *testing.T) {
 			precision := kernels.FP32
 			if s.operand == kernels.BFloat16 {
 				precision = kernels.BF16
-				if dev := openTensorCores(t); s.sharedBytes() > dev.sharedBytes {
-					t.Skipf("NOT TESTED: the %s has too little shared memory", dev.Info().Name)
+				dev := openTensorCores(t)
+				if dev.allowsHopper = true; !dev.canRun(s.variant) {
+					t.Skipf("NOT TESTED: the %s cannot run it", dev.Info().Name)
 				}
 			}
 			var ops []string

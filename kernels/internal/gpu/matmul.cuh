@@ -81,20 +81,25 @@ struct Share {
   int depth_tiles;    // that hold them; may be zero
   const int *listed;  // the tiles that this block does not skip
 
-  __device__ __forceinline__ explicit Share(const Product &product) : extent(product.extent()) {
+  __device__ __forceinline__ explicit Share(const Product &product)
+      : Share(product, product.extent(), blockIdx.x, product.all_rows()) {}
+
+  // For a block that has many tiles: this one, of those that cover so many rows.
+  __device__ __forceinline__ Share(const Product &product, Extent live, unsigned tile, int rows)
+      : extent(live) {
     if (skips_results) {
-      const int *entry = product.index + 2 * static_cast<long long>(blockIdx.x);
+      const int *entry = product.index + 2 * static_cast<long long>(tile);
       row = entry[0] * Rows;
       col = entry[1] * Cols;
-      leads = blockIdx.x == 0 || entry[-2] != entry[0];
+      leads = tile == 0 || entry[-2] != entry[0];
     } else {
       // Tiles go down a band before they go across, so that the blocks that run together share their
       // operands in the L2 cache.
       constexpr unsigned band = 8;
-      const unsigned down = (product.all_rows() + Rows - 1) / Rows;
+      const unsigned down = (rows + Rows - 1) / Rows;
       const unsigned across = (extent.cols + Cols - 1) / Cols;
-      const unsigned top = blockIdx.x / (band * across) * band;
-      const unsigned within = blockIdx.x % (band * across);
+      const unsigned top = tile / (band * across) * band;
+      const unsigned within = tile % (band * across);
       const unsigned height = min(band, down - top);
       row = (top + within % height) * Rows;
       col = within / height * Cols;

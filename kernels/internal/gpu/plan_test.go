@@ -15,7 +15,14 @@ func chipOf(t *testing.T, version int, precision kernels.Precision) chip {
 	t.Helper()
 	c, err := newChip(version, precision)
 	require.NoError(t, err)
+	c.allowsHopper = false
 	return c
+}
+
+// everyVariant is those that the chip's table can choose once the Hopper kernel is switched on.
+func (c chip) everyVariant() []variant {
+	c.allowsHopper = true
+	return c.usableVariants()
 }
 
 func TestDescribeChoosesTheOperandType(t *testing.T) {
@@ -82,7 +89,7 @@ func TestEveryChipHasALargeAndASmallTile(t *testing.T) {
 	for _, family := range families {
 		for _, precision := range []kernels.Precision{kernels.AutoPrecision, kernels.FP32} {
 			dense := 0
-			for _, v := range chipOf(t, family.version, precision).usableVariants() {
+			for _, v := range chipOf(t, family.version, precision).everyVariant() {
 				used[v] = true
 				dense += oneIf(v.method == mmaMethod || v.method == plainMethod)
 			}
