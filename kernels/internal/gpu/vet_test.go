@@ -3,6 +3,8 @@
 package gpu
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -98,4 +100,23 @@ func TestARightVariantIsCheckedOnceAndInNoDeviceMemory(t *testing.T) {
 	after := sim.ReadCounters(t)
 	assert.Equal(t, before.Allocations, after.Allocations)
 	assert.Equal(t, before.PinnedBytes, after.PinnedBytes)
+}
+
+func TestAVariantThatFaultsIsLeftOutByTheNextProcess(t *testing.T) {
+	sim.Require(t) // On a GPU the fault would spoil the tests that follow.
+	opened, err := Open(simulatedHopper, kernels.FP32, nil)
+	require.NoError(t, err)
+	dev := opened.(*device)
+	defer func() { _ = dev.Close() }() // It repeats the fault.
+	x := place(t, dev, kernels.Float32, 80, 80)
+	plant(t, dev, func(pr *product) { pr.operands.a.data = scratchAlignment })
+	_, err = compileSquare(t, dev, x)
+	require.ErrorContains(t, err, "run again, and it will be left out")
+
+	entries, err := filepath.Glob(filepath.Join(os.Getenv("ESPALIER_CACHE"), verdictKind, "*[0-9a-f]"))
+	require.NoError(t, err)
+	require.Len(t, entries, 1)
+	verdict, err := os.ReadFile(entries[0])
+	require.NoError(t, err)
+	assert.Regexp(t, "^"+verdictFailed+"it crashed", string(verdict))
 }
