@@ -40,7 +40,7 @@ static void gather_grad_rows(const void *arguments, int first, int end) {
         sum += load_part(row_of(op.out, op.order[i]) + c, cols - c);
       }
       lanes kept = from_bits(mask_bits(bits_of(op.mask, entry), c));
-      store_part(row_of(op.table, entry) + c, choose(kept, fused(sum, splat(op.scale), before), before),
+      store_part(row_of(op.table, entry) + c, change(kept, fused(sum, splat(op.scale), before), before),
                  cols - c);
     }
   }

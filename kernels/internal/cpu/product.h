@@ -61,7 +61,7 @@ INLINE void finish_row(const struct epilogue *e, const float *sums, int row, int
     const uint32_t *mask = bits_of(e->mask, row);
     EACH {
       vec before = load_part(out + at, n - at);
-      x[i] = mask ? choose(from_bits(mask_bits(mask, col + at)), before + x[i], before) : before + x[i];
+      x[i] = mask ? change(from_bits(mask_bits(mask, col + at)), before + x[i], before) : before + x[i];
     }
   }
   if (e->bias) {

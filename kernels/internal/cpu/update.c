@@ -35,16 +35,16 @@ static void update_task(const void *argument, int task, struct worker *worker) {
         float *mean = row_of(p.mean, row) + c;
         vec before = load_part(mean, n);
         direction = fused(before, splat(op.beta1), op.corrections ? g * (1 - op.beta1) : g);
-        store_part(mean, choose(kept, direction, before), n);
+        store_part(mean, change(kept, direction, before), n);
       }
       if (op.corrections) {
         float *variance = row_of(p.variance, row) + c;
         vec before = load_part(variance, n), after = fused(before, splat(op.beta2), g * (1 - op.beta2) * g);
-        store_part(variance, choose(kept, after, before), n);
+        store_part(variance, change(kept, after, before), n);
         direction /= fused(square_root(after), splat(job.unbias), splat(op.epsilon));
       }
       vec w = load_part(values, n);
-      store_part(values, choose(kept, fused(direction, splat(-job.step), w * shrink), w), n);
+      store_part(values, change(kept, fused(direction, splat(-job.step), w * shrink), w), n);
     }
   }
 }

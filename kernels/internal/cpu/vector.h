@@ -117,6 +117,19 @@ INLINE void store_part(float *to, vec x, int n) {
   }
 }
 
+// Like choose, but the other lanes keep their very bits. Clang would add -0 to them instead, which
+// changes a signalling NaN.
+INLINE vec change(lanes picked, vec after, vec before) {
+#if defined(__x86_64__)
+  __asm__("" : "+v"(after));
+#elif defined(__aarch64__)
+  __asm__("" : "+w"(after));
+#else
+  __asm__("" : "+m"(after));
+#endif
+  return choose(picked, after, before);
+}
+
 INLINE lanes first_lanes(int n) {
   return from_bits(n >= LANES ? ALL_LANES : (1u << (n > 0 ? n : 0)) - 1);
 }
