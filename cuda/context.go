@@ -141,9 +141,14 @@ func (c *Context) Close() error {
 	}
 	c.calls <- func() error {
 		var first error
-		for resource, free := range c.owned {
-			delete(c.owned, resource)
-			first = cmp.Or(first, free())
+		// Graphs go first: a module must not be unloaded while a graph still holds its kernels.
+		for _, onlyGraphs := range []bool{true, false} {
+			for resource, free := range c.owned {
+				if _, graph := resource.(*Graph); graph || !onlyGraphs {
+					delete(c.owned, resource)
+					first = cmp.Or(first, free())
+				}
+			}
 		}
 		return errors.Join(first, named("cuDevicePrimaryCtxRelease", cu.Device(c.device.Index).ReleasePrimaryCtx()))
 	}

@@ -155,7 +155,7 @@ func TestTheRealCompilerBuildsTheProbes(t *testing.T) {
 			compiled, err := compiler.Compile(source, fmt.Sprint("sm_", capability))
 			require.NoError(t, err)
 			assert.NotContains(t, compiled.Log, "warning #")
-			assert.Len(t, compiled.Kernels, choose(capability < 80, 4, 10))
+			assert.Len(t, compiled.Kernels, choose(capability < 80, 4, 11))
 		})
 	}
 }

@@ -94,16 +94,3 @@ func TestPruningForEverAllocatesNothing(t *testing.T) {
 		assert.EqualValues(t, 58, l.report().Pruned, "a fifth of two weights rounds to none")
 	})
 }
-
-func BenchmarkAGlobalRoundOnTiny(b *testing.B) {
-	model := transformer.New(transformer.Tiny(8000))
-	session := nn.NewSession(testbed.Open(b, "cpu", kernels.AutoPrecision), model.Parameters(), nn.Options{})
-	pruner, err := prune.New(session, prune.Config{Scope: prune.Global})
-	require.NoError(b, err)
-	testbed.Start(b, session)
-	b.ReportAllocs()
-	for b.Loop() {
-		_, err := pruner.Prune(prune.Count(10))
-		require.NoError(b, err)
-	}
-}
