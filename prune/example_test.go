@@ -49,6 +49,6 @@ func ExampleConfig_Resolve() {
 	_, err = config.Resolve(10000)
 	fmt.Println(err)
 	// Output:
-	// {Final:0.9 Begin:2000 End:7000 Every:50} <nil>
+	// {Final:0.9 Begin:2000 End:9000 Every:50} <nil>
 	// the pattern 2:4 has the sparsity 0.5, not 0.9: leave the sparsity out, or choose another pattern
 }

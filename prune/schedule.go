@@ -55,7 +55,7 @@ func (r run) resolveSpan(begin, end, every *int) error {
 		if r.steps == 0 {
 			return errUnknownLength("the schedule's End")
 		}
-		*begin, *end, why = cmp.Or(*begin, usualBegin), max(1, r.steps*7/10), ", which by default is 7/10 of the run"
+		*begin, *end, why = cmp.Or(*begin, usualBegin), max(1, r.steps*9/10), ", which by default is 9/10 of the run"
 	}
 	if *begin > *end {
 		return fault.Input("pruning would begin at step %d, after its end at step %d%s", *begin, *end, why)
@@ -124,7 +124,7 @@ func (s OneShot) timetable() timetable {
 // End, and at every multiple of Every steps before it that comes after Begin.
 type Cubic struct {
 	Final float64
-	// An End of 0 means 7/10 of the run, and then a Begin of 0 means 1/5.
+	// An End of 0 means 9/10 of the run, and then a Begin of 0 means 1/5.
 	Begin, End int
 	Every      int // by default 50, or fewer if that would make under ten prunes
 }

@@ -46,9 +46,9 @@ func TestEachSchedulePrunesWhenAndAsFarAsItSays(t *testing.T) {
 }
 
 func TestDefaultsComeFromTheRunsLength(t *testing.T) {
-	assert.Equal(t, prune.Cubic{Final: 0.9, Begin: 400, End: 1400, Every: 50},
+	assert.Equal(t, prune.Cubic{Final: 0.9, Begin: 400, End: 1800, Every: 50},
 		resolve(t, prune.Config{Schedule: prune.Cubic{Final: 0.9}}, 2000).Schedule)
-	assert.Equal(t, prune.Linear{Final: 0.75, Begin: 20, End: 70, Every: 5},
+	assert.Equal(t, prune.Linear{Final: 0.75, Begin: 20, End: 90, Every: 7},
 		resolve(t, prune.Config{Schedule: prune.Linear{}, Pattern: prune.NOfM(1, 4)}, 100).Schedule)
 	assert.Equal(t, prune.Geometric{Share: 0.02, Final: 0.9, End: 114 * 12, Every: 12},
 		resolve(t, prune.Config{Schedule: prune.Geometric{Share: 0.02, Final: 0.9}}, 2000).Schedule)
@@ -101,7 +101,7 @@ func TestSenselessConfigsAreRefusedInWords(t *testing.T) {
 	for words, config := range map[string]prune.Config{
 		"end at step 101, but the run has only 100": {Schedule: prune.Cubic{Final: 0.9, End: 101}},
 		"end at step 500":                    {Schedule: prune.OneShot{Final: 0.9, Step: 500}},
-		"begin at step 80, after its end":    {Schedule: prune.Cubic{Final: 0.9, Begin: 80}},
+		"begin at step 95, after its end":    {Schedule: prune.Cubic{Final: 0.9, Begin: 95}},
 		"cannot have -1 steps":               {Schedule: prune.Linear{Final: 0.9, Every: -1}},
 		"no final sparsity":                  {Schedule: prune.Cubic{}},
 		"leave no weights":                   {Schedule: prune.Cubic{Final: 1}},

@@ -66,7 +66,7 @@ func newJob(dir string) job {
 	return job{model, pairs{"training", 9}, train.Config{
 		Steps: 20, BatchTokens: 40, Rate: 3e-3, Warmup: 5, Seed: 1, Dir: dir, LogEvery: 4, SaveEvery: 5,
 		Valid: pairs{"validation", 11}, ValidEvery: 8,
-		Prune: prune.Config{Scope: prune.Global, Schedule: prune.Cubic{Final: 0.8, Every: 3}},
+		Prune: prune.Config{Scope: prune.Global, Schedule: prune.Cubic{Final: 0.8, Begin: 4, End: 14, Every: 3}},
 	}}
 }
 

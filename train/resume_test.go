@@ -63,11 +63,12 @@ func TestSavingDoesNotDisturbARun(t *testing.T) {
 
 func TestMoreStepsExtendARunAndKeepItsSchedule(t *testing.T) {
 	dev, extended, planned := openCPU(t), newJob(t.TempDir()), newJob(t.TempDir())
+	extended.Prune.Schedule = prune.Cubic{Final: 0.8, Every: 3}
 	extended.run(t, dev, 0)
 	assert.Contains(t, extended.run(t, dev, 0), "finished already, at step 20")
 	extended.Steps, planned.Steps = 40, 40
 	extended.run(t, dev, 0)
-	planned.Prune.Schedule = prune.Cubic{Final: 0.8, Begin: 4, End: 14, Every: 3}
+	planned.Prune.Schedule = prune.Cubic{Final: 0.8, Begin: 4, End: 18, Every: 3}
 	planned.run(t, dev, 0)
 	assert.Equal(t, read(t, planned.Dir, "model.safetensors"), read(t, extended.Dir, "model.safetensors"))
 }
@@ -210,6 +211,7 @@ func TestInitTakesWeightsAndMasks(t *testing.T) {
 func TestInitSaysWhenItDoesLessThanItSeems(t *testing.T) {
 	dev, first, second := openCPU(t), newJob(t.TempDir()), newJob(t.TempDir())
 	first.Steps, first.model.Layers = 2, 2
+	first.Prune, second.Prune = prune.Config{}, prune.Config{}
 	first.run(t, dev, 0)
 	second.Steps, second.Init, second.model.Heads = 2, first.Dir, 4
 	assert.Contains(t, second.run(t, dev, 0), "(model heads: was 2, now 4; model layers: was 2, now 1)")

@@ -29,8 +29,8 @@ func TestFlagsChooseTheSchedule(t *testing.T) {
 	for line, want := range map[string]prune.Schedule{
 		"": nil,
 		"--sparsity 0 --scope module --regrow set": nil,
-		"--sparsity 0.9":                                          prune.Cubic{Final: 0.9, Begin: 200, End: 700, Every: 50},
-		"--sparsity 0.9 --prune-begin 0":                          prune.Cubic{Final: 0.9, End: 700, Every: 50},
+		"--sparsity 0.9":                                          prune.Cubic{Final: 0.9, Begin: 200, End: 900, Every: 50},
+		"--sparsity 0.9 --prune-begin 0":                          prune.Cubic{Final: 0.9, End: 900, Every: 50},
 		"--pattern 2:4 --schedule linear --prune-end 90":          prune.Linear{Final: 0.5, End: 90, Every: 9},
 		"--sparsity 0.9 --schedule one-shot --prune-end 5":        prune.OneShot{Final: 0.9, Step: 5},
 		"--prune-share 0.02":                                      prune.Geometric{Share: 0.02, End: 1000, Every: 50},

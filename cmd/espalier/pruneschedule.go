@@ -43,7 +43,7 @@ func (s *scheduleFlags) register(flags *pflag.FlagSet) {
 	flags.Var(option.Choice(&s.name, "cubic", "linear", "one-shot", "geometric", "custom", "lottery"), "schedule",
 		"how the sparsity rises")
 	flags.Var(option.Count(&s.begin, 0), "prune-begin", "the step after which pruning begins (default: 1/5 of the run; with --prune-end, 0)")
-	flags.Var(option.Count(&s.end, 0), "prune-end", "the step of the last prune (default: 7/10 of the run; one-shot: 0)")
+	flags.Var(option.Count(&s.end, 0), "prune-end", "the step of the last prune (default: 9/10 of the run; one-shot: 0)")
 	flags.Var(option.Count(&s.every, 1), "prune-every", "steps between prunes (default 50, or fewer on a short run)")
 	flags.Var(option.Share(&s.share), "prune-share", "geometric: each prune takes this share of what remains, up to any --sparsity")
 	flags.StringSliceVar(&s.points, "prune-points", nil, "custom: follow straight lines through `STEP:SHARE,...`")

@@ -21,7 +21,7 @@ func TestTrainTranslateScoreInspect(t *testing.T) {
 		"--valid-src test.src --valid-tgt test.tgt")
 	assert.Equal(t, "finished at step 250, sparsity 50.0%; the model is in run\n", trained.stdout)
 	for _, line := range []string{
-		"; chose the CPU: ", "corpus: 300 pairs", "250 steps of 128 tokens, lr 0.01, warm-up 40", "step 175: pruned ", "step 200/250 ",
+		"; chose the CPU: ", "corpus: 300 pairs", "250 steps of 128 tokens, lr 0.01, warm-up 40", "step 225: pruned ", "step 200/250 ",
 	} {
 		assert.Contains(t, trained.stderr, line)
 	}
