@@ -43,8 +43,10 @@ type Config struct {
 
 	// The learning rate climbs to Rate in Warmup steps, by default to 5e-4 in 4,000, and then falls as
 	// 1/√step. Without warm-up it is constant.
-	Rate      float64
-	Warmup    int
+	Rate   float64
+	Warmup int
+	// Cooldown scales the rate down to nothing, in a straight line, over this many of the last steps.
+	Cooldown  int
 	Optimizer nn.Optimizer // by default nn.AdamW{}
 	Clip      float64      // the limit on the gradient's norm, by default 1
 	Seed      uint64
@@ -89,6 +91,7 @@ func (c Config) withDefaults() (Config, error) {
 		{"steps", int64(c.Steps)}, {"epochs", int64(c.Epochs)}, {"batch tokens", int64(c.BatchTokens)},
 		{"steps between validations", int64(c.ValidEvery)}, {"steps between logs", int64(c.LogEvery)},
 		{"steps between saves", int64(c.SaveEvery)}, {"checkpoints to keep", int64(c.Keep)},
+		{"steps of cool-down", int64(c.Cooldown)},
 		{"validations of patience", int64(c.Patience)}, {"bytes in the memory limit", c.MemoryLimit},
 	} {
 		if count.value < 0 {
@@ -135,6 +138,11 @@ func (c Config) rate(step int) float64 {
 	}
 	progress := float64(max(step, 1)) / float64(c.Warmup)
 	return c.Rate * min(progress, 1/math.Sqrt(progress))
+}
+
+// cooling returns what the cool-down leaves of the rate at a step.
+func (c Config) cooling(step int) float64 {
+	return min(1, float64(c.Steps-step+1)/float64(c.Cooldown+1))
 }
 
 func (c Config) options() nn.Options {

@@ -133,8 +133,8 @@ func (t *Trainer) start() (*update, error) {
 		return nil, fmt.Errorf("%w: %w", errBadBatch, err)
 	}
 	u := &update{examples: len(batch), Progress: Progress{
-		Step: step, Steps: t.config.Steps, Epoch: t.state.Epoch + 1, Rate: t.config.rate(t.pruner.Clock(step)),
-		Sparsity: t.sparsity,
+		Step: step, Steps: t.config.Steps, Epoch: t.state.Epoch + 1, Sparsity: t.sparsity,
+		Rate: t.config.rate(t.pruner.Clock(step)) * t.config.cooling(step),
 	}}
 	pass := t.learn
 	if t.pruner.NeedsWholeGradients(step) {

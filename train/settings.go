@@ -42,6 +42,7 @@ func settings(model Model, described archive.Model, source Source, c Config) map
 		"model shapes": fmt.Sprintf("%.8x", shapes.Sum(nil)), "corpus": source.Fingerprint(),
 		"seed": fmt.Sprint(c.Seed), "batch tokens": fmt.Sprint(c.BatchTokens),
 		"learning rate": fmt.Sprint(c.Rate), "warm-up": fmt.Sprint(max(c.Warmup, 0)), "clip": fmt.Sprint(max(c.Clip, 0)),
+		"cool-down": fmt.Sprint(c.Cooldown),
 	}
 	maps.Copy(all, modelSettings(described))
 	optimizer := reflect.Indirect(reflect.ValueOf(c.Optimizer))

@@ -57,6 +57,7 @@ func (t *trainFlags) register(flags *pflag.FlagSet) {
 	flags.Var(option.Count(&run.BatchTokens, 1), "batch-tokens", "the target tokens of one update"+ofPreset)
 	flags.Var(option.Positive(&run.Rate), "lr", "the learning rate at the end of the warm-up"+ofPreset)
 	flags.Var(option.Count(&run.Warmup, 0), "warmup", "steps of warm-up; 0 keeps the rate constant"+ofPreset)
+	flags.Var(option.Count(&run.Cooldown, 0), "cooldown", "the last steps, over which the rate falls to nothing")
 	flags.Var(option.Choice(&t.optimizer, "adamw", "sgd"), "optimizer", "AdamW keeps 8 bytes a weight; SGD 4 with momentum, else none")
 	flags.Var(option.Share(&t.momentum), "momentum", "SGD's momentum")
 	flags.Var(option.NotNegative(&t.weightDecay), "weight-decay", "decoupled weight decay, on matrices")
