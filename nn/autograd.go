@@ -19,6 +19,9 @@ func (g *Graph) Backward(loss *Loss) {
 		g.failf("backward", "the gradient of this loss has been recorded already")
 		return
 	}
+	if g.teacher != nil && loss.head.x.node == nil {
+		g.failf("distill", "the student's loss is not a cross-entropy")
+	}
 	loss.record(true)
 	for _, record := range slices.Backward(g.backward) {
 		record()

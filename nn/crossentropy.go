@@ -12,6 +12,7 @@ type Loss struct {
 	rows     *rows
 	ops      func(gradient bool)
 	recorded bool
+	head     head           // of a cross-entropy
 	sums     kernels.Tensor // the loss and the NLL, over the tokens since the last Take
 	tokens   int64
 	scale    float32 // of the gradient, for the batch that is running
@@ -50,7 +51,7 @@ func (l Linear) CrossEntropy(x Value, labels Tokens, smoothing float64) *Loss {
 	case !(smoothing >= 0 && smoothing < 1):
 		g.failf("crossentropy", "label smoothing is %v, but must be at least 0 and below 1", smoothing)
 	}
-	loss := &Loss{rows: r, sums: g.session.figures(kernels.Float32, 2)}
+	loss := &Loss{rows: r, head: head{p, x}, sums: g.session.figures(kernels.Float32, 2)}
 	g.loss = loss
 
 	// The ops wait until it is known whether the gradient is wanted.
@@ -58,7 +59,9 @@ func (l Linear) CrossEntropy(x Value, labels Tokens, smoothing float64) *Loss {
 		losses := r.temporary("losses", kernels.Float32, 2)
 		var scale kernels.Tensor
 		var back *kernels.MatmulInputGrad
+		var teach func(student kernels.CrossEntropy)
 		if gradient {
+			teach = g.lesson(loss)
 			scale = add(&g.inputs, kernels.NewTensor(kernels.Float32, 1, 1), func(_ []Example, data []float32) {
 				data[0] = loss.scale
 			})
@@ -66,11 +69,13 @@ func (l Linear) CrossEntropy(x Value, labels Tokens, smoothing float64) *Loss {
 		}
 		p.inChunks(x, x.tensor.DType, func(live kernels.Live, logits kernels.Tensor) {
 			first, count := live.Skip, logits.Rows
-			g.Record(&kernels.CrossEntropy{
+			op := &kernels.CrossEntropy{
 				Live: live, Logits: logits, Labels: labels.tensor.ColRange(first, count), Smoothing: float32(smoothing),
 				Scale: scale, Losses: losses.RowRange(first, count),
-			})
+			}
+			g.Record(op)
 			if gradient {
+				teach(*op)
 				p.weightGradient(live, logits, x.tensor.RowRange(first, count))
 				chunk := *back
 				chunk.Live, chunk.DY = live, logits
@@ -85,17 +90,27 @@ func (l Linear) CrossEntropy(x Value, labels Tokens, smoothing float64) *Loss {
 
 // inChunks records the product with x a range of rows at a time, and calls use on each result.
 func (p product) inChunks(x Value, dtype kernels.DType, use func(live kernels.Live, logits kernels.Tensor)) {
-	g, r := p.graph, x.rows
-	size := g.session.info.ChunkRows
+	r, size := x.rows, p.graph.session.info.ChunkRows
 	for first := 0; first < r.Rows; first += size {
-		count, live := min(size, r.Rows-first), kernels.Live{Count: r.live.Count, Skip: first}
-		logits := g.Temporary("logits", dtype, count, p.weight.Values.Rows)
-		slotOf(logits).rows, slotOf(logits).skip = r, first
-		g.Record(&kernels.Matmul{
-			Live: live, X: x.tensor.RowRange(first, count), W: p.weight.Weights, Bias: p.bias.Values, Y: logits,
-		})
-		use(live, logits)
+		live := kernels.Live{Count: r.live.Count, Skip: first}
+		use(live, p.chunk(x, dtype, live, min(size, r.Rows-first)))
 	}
+}
+
+// chunk records the product with count rows of x, from those that live skips.
+func (p product) chunk(x Value, dtype kernels.DType, live kernels.Live, count int) (logits kernels.Tensor) {
+	logits = x.rows.chunk("logits", dtype, live.Skip, count, p.weight.Values.Rows)
+	p.graph.Record(&kernels.Matmul{
+		Live: live, X: x.tensor.RowRange(live.Skip, count), W: p.weight.Weights, Bias: p.bias.Values, Y: logits,
+	})
+	return logits
+}
+
+// chunk plans a tensor for a range of these rows.
+func (r *rows) chunk(name string, dtype kernels.DType, first, count, cols int) kernels.Tensor {
+	t := r.graph.Temporary(name, dtype, count, cols)
+	slotOf(t).rows, slotOf(t).skip = r, first
+	return t
 }
 
 func (l *Loss) record(gradient bool) {

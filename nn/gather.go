@@ -45,7 +45,8 @@ func (e Embedding) gather(tokens Tokens, scale float32, add Value, dropout kerne
 			g.Record(&kernels.Pointwise{Live: r.live, X: grad, Dropout: dropout, Out: grad})
 		}
 		back := &kernels.GatherGrad{
-			Live: r.live, DOut: grad, Index: tokens.tensor, Order: tokens.order(), Scale: scale, DTable: table.Grad,
+			Live: r.live, DOut: grad, Index: tokens.tensor, Order: tokens.order(), Scale: scale,
+			DTable: g.gradientOf(table),
 		}
 		if !g.options.WholeGradients {
 			back.Mask = table.Mask

@@ -37,6 +37,7 @@ type Graph struct {
 	sites    uint32
 	inputs   inputs
 	loss     *Loss
+	teacher  *teacher
 
 	scratch, size int64 // bytes of the arena, once planned
 	changes       bool  // whether it writes weights or masks

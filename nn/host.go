@@ -46,6 +46,9 @@ func (s *Session) Gradient(p *Parameter) (*tensor.Dense, error) {
 	if s.options.Optimizer == nil {
 		return nil, errNoOptimizer
 	}
+	if s.State(p).Grad.IsZero() {
+		return nil, fault.Input("%s is frozen, and has no gradient", p.name)
+	}
 	return readDense(s.State(p).Grad, p.Shape())
 }
 

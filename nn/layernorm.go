@@ -32,7 +32,8 @@ func (l LayerNorm) apply(x Value, dtype kernels.DType) Value {
 
 	g.onBackward(y, func(grad kernels.Tensor) {
 		op := &kernels.LayerNormGrad{
-			Live: r.live, X: x.tensor, Stats: stats, Gain: gain.Values, DY: grad, DGain: gain.Grad, DBias: bias.Grad,
+			Live: r.live, X: x.tensor, Stats: stats, Gain: gain.Values, DY: grad,
+			DGain: g.gradientOf(gain), DBias: g.gradientOf(bias),
 		}
 		var accumulate bool
 		if op.DX, accumulate = x.gradient(); accumulate {

@@ -161,7 +161,7 @@ func (p product) apply(x Value, then epilogue) Value {
 func (p product) weightGradient(live kernels.Live, dy, x kernels.Tensor) {
 	p.graph.Record(&kernels.MatmulWeightGrad{
 		Live: live, DY: dy, X: x, W: p.weight.Weights, Whole: p.graph.options.WholeGradients,
-		DW: p.weight.Grad, DBias: p.bias.Grad,
+		DW: p.graph.gradientOf(p.weight), DBias: p.graph.gradientOf(p.bias),
 	})
 }
 

@@ -30,6 +30,7 @@ type Parameter struct {
 type stack struct {
 	rows, cols int
 	matrix     bool
+	frozen     bool
 }
 
 // An Init draws one starting value for a parameter of the given shape.

@@ -40,6 +40,9 @@ func (g *Graph) run(batch []Example, share float64, launchLast func() error) err
 	if err := s.settle(); err != nil {
 		return err
 	}
+	if g.teacher != nil && !s.taught {
+		return errNotTaught
+	}
 	if len(in.rows) == 0 {
 		s.upkeep.stale = g.changes
 		return g.launch()

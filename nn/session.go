@@ -17,6 +17,9 @@ type Options struct {
 	MemoryLimit int64
 	// Debug runs op by op, fills dead memory with NaN, and names the first op with a bad output.
 	Debug bool
+	// Teacher is the parameters of a second model, for [Graph.Distill]. They are in the plan, but are
+	// never trained, pruned or saved.
+	Teacher *Parameters
 }
 
 // A Session is a model's weights on a device, with the programs that use them.
@@ -40,6 +43,7 @@ type Session struct {
 	graphs    []*Graph
 	plan      *Plan // set once recording has ended
 
+	taught   bool // whether the teacher has been loaded
 	updater  updater
 	upkeep   upkeep
 	device   kernels.Device // set while running
@@ -68,8 +72,9 @@ func NewSession(target kernels.Target, parameters *Parameters, options Options) 
 	}
 	s.fail(options.check())
 	for _, st := range parameters.stacks {
-		s.stacks[st] = s.placeStack(st)
+		s.stacks[st] = s.placeStack(st, options.Optimizer != nil && !st.frozen)
 	}
+	s.placeTeacher()
 	return s
 }
 
@@ -84,14 +89,14 @@ func (s *Session) region(name string) *region {
 	return r
 }
 
-func (s *Session) placeStack(st *stack) *kernels.Parameter {
+func (s *Session) placeStack(st *stack, trained bool) *kernels.Parameter {
 	shape := kernels.NewTensor(kernels.Float32, st.rows, st.cols)
 	state := &kernels.Parameter{Decay: st.matrix}
 	state.Values = s.weights.place("weights", shape)
 	if st.matrix {
 		state.Mask = s.masks.place("mask", kernels.NewTensor(kernels.Bit, st.rows, st.cols))
 	}
-	if s.options.Optimizer != nil {
+	if trained {
 		state.Grad = s.gradients.place("gradient", shape)
 		for _, moment := range []*kernels.Tensor{&state.Mean, &state.Variance}[:s.options.Optimizer.moments()] {
 			*moment = s.moments.place("moment", shape)

@@ -37,8 +37,8 @@ func newEntry(name string, t kernels.Tensor, shape ...int) entry {
 	return entry{safetensors.Info{Name: name, DType: storedTypes[t.DType], Shape: shape}, t}
 }
 
-func (s *Session) modelEntries() (weights, masks []entry) {
-	for _, p := range s.parameters.list {
+func (s *Session) modelEntries(set *Parameters) (weights, masks []entry) {
+	for _, p := range set.list {
 		state := s.State(p)
 		weights = append(weights, newEntry(p.name, state.Values, p.Shape()...))
 		if p.IsMatrix() {
@@ -49,7 +49,7 @@ func (s *Session) modelEntries() (weights, masks []entry) {
 }
 
 func (s *Session) stateEntries() []entry {
-	entries, masks := s.modelEntries()
+	entries, masks := s.modelEntries(s.parameters)
 	for _, p := range s.parameters.list {
 		state := s.State(p)
 		if !state.Mean.IsZero() {
@@ -68,7 +68,7 @@ func (s *Session) stateEntries() []entry {
 // ModelTensors lists the weights and masks for [safetensors.Write], which reads them from the device
 // a piece at a time. Weights go by their parameters' names, and pruned ones are zero.
 func (s *Session) ModelTensors() ([]safetensors.Tensor, error) {
-	return s.tensors(slices.Concat(s.modelEntries()))
+	return s.tensors(slices.Concat(s.modelEntries(s.parameters)))
 }
 
 // StateTensors is ModelTensors with all else that training needs to go on from the last update: the
@@ -103,8 +103,10 @@ func (s *Session) tensors(entries []entry) ([]safetensors.Tensor, error) {
 
 // LoadModel reads every parameter from a file, in any floating-point type, with its mask if the file
 // has one. If a tensor is missing or has another shape, nothing changes.
-func (s *Session) LoadModel(file *safetensors.File) error {
-	weights, masks := s.modelEntries()
+func (s *Session) LoadModel(file *safetensors.File) error { return s.loadModel(s.parameters, file) }
+
+func (s *Session) loadModel(set *Parameters, file *safetensors.File) error {
+	weights, masks := s.modelEntries(set)
 	var absent []entry
 	for _, mask := range masks {
 		if _, ok := file.Lookup(mask.Name); ok {

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/espalier/espalier/internal/element"
+	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/kernels"
 )
 
@@ -25,7 +26,12 @@ func (s *Session) recordUpdate() {
 	u.settings, u.norm = s.figures(kernels.Float32, 8), s.figures(kernels.Float32, 1)
 	var parameters []kernels.Parameter
 	for _, st := range s.parameters.stacks {
-		parameters = append(parameters, *s.stacks[st])
+		if !st.frozen {
+			parameters = append(parameters, *s.stacks[st])
+		}
+	}
+	if len(parameters) == 0 {
+		s.fail(fault.Input("every parameter is frozen, so the optimizer has nothing to train"))
 	}
 	u.graph.Record(&kernels.GradNorm{Parameters: parameters, Norm: u.norm})
 	update := kernels.Update{

@@ -18,7 +18,7 @@ func (s *Session) recordUpkeep() {
 	g := s.Graph(GraphOptions{Name: "upkeep"})
 	s.upkeep.graph, s.upkeep.kept = g, map[*Parameter]int64{}
 	apply, pack, count := &kernels.ApplyMask{}, &kernels.Pack{}, &kernels.CountMask{}
-	for _, st := range s.parameters.stacks {
+	for _, st := range s.allStacks() {
 		if state := s.stacks[st]; st.matrix {
 			apply.Parameters = append(apply.Parameters, *state)
 			pack.Weights = append(pack.Weights, state.Weights)

@@ -76,6 +76,9 @@ func (c Config) choose(parameters *nn.Parameters) (chosen []matrix, leftOut []Le
 // consider returns p as a matrix to prune, or the reason for leaving it out.
 func (c Config) consider(p *nn.Parameter) (m matrix, reason string) {
 	named := func(pattern string) bool { return matches(pattern, p.Name()) }
+	if p.Frozen() {
+		return m, "it is frozen"
+	}
 	if len(c.Include) > 0 && !slices.ContainsFunc(c.Include, named) {
 		return m, "it is not among those included"
 	}

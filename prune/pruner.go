@@ -205,5 +205,18 @@ func (p *Pruner) goalAt(step int) goal {
 	return goal{Target(sparsity), sparsity / p.timetable.final()}
 }
 
+// ActsBy reports whether the pruner has anything to do at or before a step.
+func (p *Pruner) ActsBy(step int) bool {
+	if lottery, _ := p.config.lottery(); p.config.Masks.Read != nil || p.snapshot != nil && lottery.RewindTo <= step {
+		return true
+	}
+	for earlier := range step + 1 {
+		if p.timetable.due(earlier) || p.regrowthAt(earlier) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // End returns the step by which the final sparsity has been reached: 0 if there is no schedule.
 func (p *Pruner) End() int { return p.timetable.end }

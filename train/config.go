@@ -52,9 +52,15 @@ type Config struct {
 	Seed      uint64
 	Prune     prune.Config
 	Init      string // a saved model, checkpoint or run whose weights and masks a new run starts from
+	// Branch is a checkpoint, or a run, that is dense and otherwise has these settings. A new run goes on
+	// from there, to the same bits as if it had made those steps itself. Its pruning must begin later.
+	Branch  string
+	Teacher Teacher // optional
 
 	Valid      Source // held-out data, if any
 	ValidEvery int    // by default SaveEvery
+	// Scorers add figures to each validation, by name.
+	Scorers map[string]Scorer
 	// Patience ends the run after this many validations in a row without a new best, but never before
 	// pruning has finished. By default the run never ends early.
 	Patience int
@@ -108,10 +114,16 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fault.Input("the learning rate is %v, but must be positive and finite", c.Rate)
 	case c.Warmup < Off:
 		return c, fault.Input("the warm-up is %d steps, but must not be negative", c.Warmup)
+	case len(c.Scorers) > 0 && c.Valid == nil:
+		return c, fault.Input("scorers run at each validation, and so need validation data")
+	case c.Branch != "" && c.Init != "":
+		return c, fault.Input("a run starts from a model or branches from a checkpoint, but not both")
 	case c.Patience > 0 && c.Valid == nil:
 		return c, fault.Input("a patience of %d needs validation data", c.Patience)
 	}
-	return c, nil
+	var err error
+	c.Teacher, err = c.Teacher.withDefaults()
+	return c, err
 }
 
 // steps returns the length of the run in updates.
@@ -147,6 +159,9 @@ func (c Config) cooling(step int) float64 {
 
 func (c Config) options() nn.Options {
 	options := nn.Options{Optimizer: c.Optimizer, Clip: c.Clip, Seed: c.Seed, MemoryLimit: c.MemoryLimit, Debug: c.Debug}
+	if c.Teacher.Model != nil {
+		options.Teacher = c.Teacher.Model.Parameters()
+	}
 	if c.Clip == Off {
 		options.Clip = 0
 	}

@@ -2,8 +2,11 @@ package train
 
 import (
 	"encoding/json"
+	"errors"
+	"maps"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,25 +47,33 @@ type Metrics struct {
 	ValidLoss        *float64      `json:"valid_loss,omitempty"`
 	ValidNLL         *float64      `json:"valid_nll_loss,omitempty"`
 	Prunes           []prune.Event `json:"prunes,omitempty"`
+	// Scores has the figure of each [Scorer]. In JSON it is a member named valid_NAME.
+	Scores map[string]float64 `json:"-"`
 }
 
 // MarshalJSON writes null for a figure that is not finite, which JSON has no number for.
 func (m Metrics) MarshalJSON() ([]byte, error) {
 	var members []string
-	for field, value := range reflect.ValueOf(m).Fields() {
-		name, optional := strings.CutSuffix(field.Tag.Get("json"), ",omitempty")
-		if optional && value.IsZero() {
-			continue
+	var errs []error
+	add := func(name string, value reflect.Value) {
+		var member any
+		if figure := reflect.Indirect(value); !figure.CanFloat() || finite(figure.Float()) {
+			member = value.Interface()
 		}
-		text, err := json.Marshal(value.Interface())
-		if value = reflect.Indirect(value); value.CanFloat() && !finite(value.Float()) {
-			text = []byte("null")
-		} else if err != nil {
-			return nil, err
+		text, err := json.Marshal(map[string]any{name: member})
+		if errs = append(errs, err); err == nil {
+			members = append(members, string(text[1:len(text)-1]))
 		}
-		members = append(members, `"`+name+`":`+string(text))
 	}
-	return []byte("{" + strings.Join(members, ",") + "}"), nil
+	for field, value := range reflect.ValueOf(m).Fields() {
+		if name, optional := strings.CutSuffix(field.Tag.Get("json"), ",omitempty"); name != "-" && (!optional || !value.IsZero()) {
+			add(name, value)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Scores)) {
+		add("valid_"+name, reflect.ValueOf(m.Scores[name]))
+	}
+	return []byte("{" + strings.Join(members, ",") + "}"), errors.Join(errs...)
 }
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }

@@ -2,6 +2,8 @@ package train
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
@@ -21,6 +23,7 @@ type programs struct {
 	learn   pass
 	regrow  pass // learn, with the gradients of pruned weights too
 	valid   pass
+	scorers map[string]func() (float64, error)
 	plan    nn.Plan
 }
 
@@ -31,6 +34,9 @@ func record(target kernels.Target, model Model, config Config, capacity nn.Capac
 	newPass := func(options nn.GraphOptions) pass {
 		options.Capacity, options.Recompute = capacity, recompute
 		g := p.session.Graph(options)
+		if teacher := config.Teacher; options.Training && teacher.Model != nil {
+			g.Distill(teacher.Model.Loss, teacher.Share)
+		}
 		loss := model.Loss(g)
 		if loss == nil {
 			err = errors.New("the model recorded no loss")
@@ -54,6 +60,12 @@ func record(target kernels.Target, model Model, config Config, capacity nn.Capac
 	}
 	if p.pruner.Regrows() {
 		p.regrow = newPass(nn.GraphOptions{Name: "training for regrowth", Training: true, WholeGradients: true})
+	}
+	p.scorers = map[string]func() (float64, error){}
+	for _, name := range slices.Sorted(maps.Keys(config.Scorers)) {
+		if p.scorers[name], err = config.Scorers[name](p.session, capacity); err != nil {
+			return nil, err
+		}
 	}
 	p.plan, err = p.session.Plan()
 	return p, err

@@ -1,7 +1,6 @@
 package train
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -36,9 +35,16 @@ func (t *Trainer) open(model Model) (err error) {
 	if end := t.pruner.End(); end > max(t.config.Steps, t.state.Step) {
 		return fault.Input("the run's pruning ends at step %d, so it cannot be cut to %d steps", end, t.config.Steps)
 	}
-	if stored != nil {
+	if err := t.loadTeacher(); err != nil {
+		return err
+	}
+	var inherited []byte // lines of metrics
+	switch {
+	case stored != nil:
 		err = t.resume(stored)
-	} else if t.config.Init != "" {
+	case t.config.Branch != "":
+		inherited, err = t.branch()
+	case t.config.Init != "":
 		err = t.loadInit()
 	}
 	if err != nil {
@@ -48,7 +54,7 @@ func (t *Trainer) open(model Model) (err error) {
 	if t.config.Valid != nil && t.state.Best.Data != t.config.Valid.Fingerprint() {
 		t.state.Best = best{Data: t.config.Valid.Fingerprint()}
 	}
-	return errors.Join(t.measureSparsity(), t.openFiles(damaged))
+	return errors.Join(t.measureSparsity(), t.openFiles(damaged, inherited))
 }
 
 // findCheckpoint locks the run's directory if that exists, and opens its newest sound checkpoint if any.
@@ -77,7 +83,7 @@ func (t *Trainer) resolveSettings(model Model, resuming bool) (err error) {
 		return err
 	}
 	now := settings(model, t.header.Model, t.source, t.config)
-	if resuming {
+	if err = t.config.Teacher.addSettings(now); err == nil && resuming {
 		err = sameSettings(t.config.Dir, t.state.Settings, now)
 	}
 	t.state.Settings = now
@@ -102,6 +108,12 @@ func (t *Trainer) resume(stored *archive.File) error {
 		return nil
 	}
 	t.notice("resuming after step %d, from %s", t.state.Step, stored.Path)
+	t.warnOfRounding()
+	return nil
+}
+
+// warnOfRounding says what has changed since the checkpoint that decides the order of sums.
+func (t *Trainer) warnOfRounding() {
 	const rounding = "from here on its results may differ by rounding from those of an unbroken run"
 	if now := (split{t.fit.MicroBatches, t.fit.Recompute}); now != t.state.Split {
 		t.notice("warning: the run had %v, but now has room only for %v; %s", t.state.Split, now, rounding)
@@ -109,7 +121,6 @@ func (t *Trainer) resume(stored *archive.File) error {
 	if t.chip() != t.state.Chip {
 		t.notice("warning: the run was on %s, and is now on %s; %s", t.state.Chip, t.chip(), rounding)
 	}
-	return nil
 }
 
 func (t *Trainer) loadInit() (err error) {
@@ -121,8 +132,8 @@ func (t *Trainer) loadInit() (err error) {
 	for _, warning := range model.Warnings {
 		t.notice("warning: %s", warning)
 	}
-	if model.Tokenizer != nil && t.header.Tokenizer != nil && !bytes.Equal(model.Tokenizer, t.header.Tokenizer) {
-		return fault.Input("%s was trained with another tokenizer: load the corpus with that one", model.Path)
+	if err := t.sameTokenizer(model); err != nil {
+		return err
 	}
 	if err := t.session.LoadModel(model.Weights); err != nil {
 		return fmt.Errorf("%s: %w", model.Path, err)
@@ -137,7 +148,7 @@ func (t *Trainer) loadInit() (err error) {
 }
 
 // openFiles readies the directory for the steps to come.
-func (t *Trainer) openFiles(damaged []rundir.Damage) (err error) {
+func (t *Trainer) openFiles(damaged []rundir.Damage, inherited []byte) (err error) {
 	if t.config.Dir == "" {
 		return nil
 	}
@@ -152,6 +163,11 @@ func (t *Trainer) openFiles(damaged []rundir.Damage) (err error) {
 			return err
 		}
 		t.notice("warning: %v; it is now %s, and the run goes back to step %d", damage.Err, aside, t.state.Step)
+	}
+	if inherited != nil {
+		if err := t.saveBytes(rundir.LogName, inherited); err != nil {
+			return err
+		}
 	}
 	t.log, t.watch.wall, err = t.dir.OpenLog(t.state.Step)
 	return err

@@ -2,9 +2,17 @@ package train
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/espalier/espalier/nn"
 )
+
+// A Scorer measures a model during training, by BLEU for one. It records the graphs that it needs on the
+// run's session, which plans their memory, and returns what runs them at each validation. capacity is
+// that of the run's own graphs: a scorer that keeps to it shrinks with them to fit the memory. It is
+// called for each plan that is tried, and must allocate nothing on the device.
+type Scorer func(session *nn.Session, capacity nn.Capacity) (score func() (float64, error), err error)
 
 // validate measures the loss on the held-out data, and reports whether it is a new best.
 func (t *Trainer) validate(m *Metrics) (improved bool, err error) {
@@ -26,6 +34,12 @@ func (t *Trainer) validate(m *Metrics) (improved bool, err error) {
 	}
 	loss, nll := total.Mean(), total.NLL/float64(total.Tokens)
 	m.ValidLoss, m.ValidNLL = &loss, &nll
+	m.Scores = map[string]float64{}
+	for _, name := range slices.Sorted(maps.Keys(t.scorers)) {
+		if m.Scores[name], err = t.scorers[name](); err != nil {
+			return false, fmt.Errorf("scoring %s: %w", name, err)
+		}
+	}
 
 	b := &t.state.Best
 	if improved = finite(loss) && (b.Step == 0 || loss < b.Loss); improved {

@@ -94,6 +94,14 @@ func (c *corpusFlags) check() (err error) {
 	return nil
 }
 
+// require refuses a run that has no text to train on.
+func (c *corpusFlags) require() error {
+	if !c.training.given() {
+		return fault.Input("there is no corpus: give --src with --tgt, or --corpus")
+	}
+	return nil
+}
+
 // corpora are a run's text.
 type corpora struct {
 	training   *data.Corpus

@@ -110,7 +110,7 @@ type demoOutcome struct {
 func (d *demo) train(cmd *cobra.Command, dev kernels.Device, corpus *data.Corpus) (outcome demoOutcome, err error) {
 	shape := transformer.Config{Vocab: corpus.VocabSize(), Width: 64, Hidden: 256, Layers: 2, Heads: 4, LabelSmoothing: 0.1}
 	var memoryErr error
-	run, err := startRun(cmd, dev, shape, corpus, train.Config{
+	run, err := startRun(cmd, dev, translationJob(shape, corpus, train.Config{
 		Steps: d.steps, BatchTokens: 1024, Rate: 5e-3, Warmup: max(1, d.steps/8), Seed: d.seed,
 		Prune: prune.Config{Scope: prune.Global, Schedule: prune.Cubic{Final: 0.9}},
 		Dir:   d.dir, SaveEvery: d.steps, MemoryLimit: d.device.memoryLimit,
@@ -123,7 +123,7 @@ func (d *demo) train(cmd *cobra.Command, dev kernels.Device, corpus *data.Corpus
 				outcome.before = outcome.after
 			}
 		},
-	})
+	}))
 	if err != nil {
 		return outcome, err
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/kernels/device"
 	"github.com/espalier/espalier/nn"
-	"github.com/espalier/espalier/nn/transformer"
 	"github.com/espalier/espalier/train"
 )
 
@@ -44,29 +43,26 @@ func runPlan(cmd *cobra.Command, flags *trainFlags, asJSON bool) (err error) {
 	note(cmd, "device: %s", describeDevice(info))
 
 	longest := flags.corpus.options.MaxLength + 1
-	var source train.Source = syntheticSource{flags.model.Vocab, min(syntheticLength, longest), longest}
+	work := translationJob(flags.model, syntheticSource{flags.model.Vocab, min(syntheticLength, longest), longest}, flags.run)
 	switch {
 	case flags.corpus.training.given():
-		text, loadErr := flags.load(cmd)
-		if loadErr != nil {
-			return loadErr
+		if work, err = flags.load(cmd); err != nil {
+			return err
 		}
-		defer closeInto(&err, text)
-		source = text.training
+		defer closeInto(&err, work)
 	case flags.corpus.validation.given():
 		return fault.Input("validation text needs a corpus: give --src with --tgt, or --corpus")
 	default:
 		note(cmd, "corpus: none, so the plan is for as many source as target tokens, in sentences of up to %d", longest-1)
 	}
-	if flags.run.MemoryLimit == 0 {
-		if flags.run.MemoryLimit, err = machineLimit(flags.device.name, info); err != nil {
+	if work.config.MemoryLimit == 0 {
+		if work.config.MemoryLimit, err = machineLimit(flags.device.name, info); err != nil {
 			return err
 		}
 	}
-	model := transformer.New(flags.model)
-	weights := countWeights(model.Parameters())
-	note(cmd, "model: %s: %s weights", describeModel(flags.model), show.Count(weights))
-	fit, err := train.Plan(target, model, source, flags.run)
+	weights := countWeights(work.model.Parameters())
+	note(cmd, "model: %s: %s weights", work.shape, show.Count(weights))
+	fit, err := train.Plan(target, work.model, work.source, work.config)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
-	"github.com/espalier/espalier/nn/transformer"
 	"github.com/espalier/espalier/train"
 )
 
@@ -39,10 +38,10 @@ func runTrain(cmd *cobra.Command, flags *trainFlags) (err error) {
 	if err := flags.resolve(cmd); err != nil {
 		return err
 	}
-	switch {
-	case !flags.corpus.training.given():
-		return fault.Input("there is no corpus: give --src with --tgt, or --corpus")
-	case flags.run.Dir == "":
+	if err := flags.corpus.require(); err != nil {
+		return err
+	}
+	if flags.run.Dir == "" {
 		return fault.Input("there is no place for the run: give --out DIR")
 	}
 	if flags.optimizer == "sgd" && !cmd.Flags().Changed("lr") {
@@ -53,12 +52,12 @@ func runTrain(cmd *cobra.Command, flags *trainFlags) (err error) {
 		return err
 	}
 	defer closeInto(&err, dev)
-	text, err := flags.load(cmd)
+	work, err := flags.load(cmd)
 	if err != nil {
 		return err
 	}
-	defer closeInto(&err, text)
-	run, err := startRun(cmd, dev, flags.model, text.training, flags.run)
+	defer closeInto(&err, work)
+	run, err := startRun(cmd, dev, work)
 	if err != nil {
 		return err
 	}
@@ -90,17 +89,16 @@ type watchedRun struct {
 }
 
 // startRun allocates a run, and prints the settings that it resolved.
-func startRun(cmd *cobra.Command, dev kernels.Device, shape transformer.Config, source train.Source, config train.Config) (*watchedRun, error) {
-	progress := newProgress(cmd.ErrOrStderr())
+func startRun(cmd *cobra.Command, dev kernels.Device, work job) (*watchedRun, error) {
+	config, progress := work.config, newProgress(cmd.ErrOrStderr())
 	config.OnStep, config.OnPrune = inTurn(progress.step, config.OnStep), inTurn(progress.prune, config.OnPrune)
 	config.OnNotice = progress.notice
-	model := transformer.New(shape)
-	note(cmd, "model: %s: %s weights", describeModel(shape), show.Count(countWeights(model.Parameters())))
-	trainer, err := train.New(dev, model, source, config)
+	note(cmd, "model: %s: %s weights", work.shape, show.Count(countWeights(work.model.Parameters())))
+	trainer, err := train.New(dev, work.model, work.source, config)
 	if err != nil {
 		return nil, err
 	}
-	note(cmd, "training: %s", describeRun(shape, trainer.Config()))
+	note(cmd, "training: %s", describeRun(work.noise, trainer.Config()))
 	note(cmd, "pruning: %s", describePruning(trainer.Config().Prune.Settings()))
 	note(cmd, "memory: %s", trainer.Fit())
 	report, err := trainer.Sparsity()
@@ -151,7 +149,7 @@ func countWeights(parameters *nn.Parameters) (count int64) {
 	return count
 }
 
-func describeRun(shape transformer.Config, c train.Config) string {
+func describeRun(noise string, c train.Config) string {
 	var optimizer string
 	switch o := c.Optimizer.(type) {
 	case nn.AdamW:
@@ -159,8 +157,15 @@ func describeRun(shape transformer.Config, c train.Config) string {
 	case nn.SGD:
 		optimizer = fmt.Sprintf("sgd, momentum %g, weight decay %g", o.Momentum, o.WeightDecay)
 	}
-	return fmt.Sprintf("%d steps of %d tokens, lr %g, warm-up %d, %s, clip %g, dropout %g, label smoothing %g, seed %d",
-		c.Steps, c.BatchTokens, c.Rate, max(c.Warmup, 0), optimizer, max(c.Clip, 0), shape.Dropout, shape.LabelSmoothing, c.Seed)
+	text := fmt.Sprintf("%d steps of %d tokens, lr %g, warm-up %d, %s, clip %g, %s, seed %d",
+		c.Steps, c.BatchTokens, c.Rate, max(c.Warmup, 0), optimizer, max(c.Clip, 0), noise, c.Seed)
+	if c.Cooldown > 0 {
+		text += fmt.Sprintf(", cool-down %d", c.Cooldown)
+	}
+	if c.Teacher.Model != nil {
+		text += fmt.Sprintf(", teacher %s with a share of %g", c.Teacher.Path, c.Teacher.Share)
+	}
+	return text
 }
 
 func describePruning(settings map[string]string) string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -49,6 +50,9 @@ func (t *trainFlags) register(flags *pflag.FlagSet) {
 
 	registerPreset(flags, &t.recipe, "the model's sizes and its recipe")
 	flags.StringVar(&run.Init, "init", "", "start from the weights, masks and tokenizer of a saved model, a `DIR|FILE`")
+	flags.StringVar(&run.Branch, "branch", "", "go on from a dense run's checkpoint, a `DIR|FILE`, that has these settings")
+	flags.StringVar(&run.Teacher.Path, "teacher", "", "learn from the predictions of a saved model too, a `DIR|FILE`")
+	flags.Var(option.Positive(&run.Teacher.Share), "teacher-share", "the teacher's share of each target, up to 1 (default 0.5)")
 	flags.Var(option.Share(&t.dropout), "dropout", "the share of activations dropped")
 	flags.Var(option.Share(&t.smoothing), "label-smoothing", "the share of each label spread over the vocabulary")
 
@@ -121,6 +125,9 @@ func (t *trainFlags) resolveModel(cmd *cobra.Command, file config.File) (err err
 			return err
 		}
 	}
+	if err := t.resolveTeacher(); err != nil {
+		return err
+	}
 	usual := t.model.Vocab
 	t.model.Vocab = 0
 	if err := file.Decode(modelTable, &t.model); err != nil {
@@ -169,6 +176,26 @@ func (t *trainFlags) inherit(cmd *cobra.Command) (err error) {
 	return nil
 }
 
+// resolveTeacher declares the model that --teacher names, and takes its tokenizer.
+func (t *trainFlags) resolveTeacher() (err error) {
+	teacher := &t.run.Teacher
+	switch {
+	case teacher.Path == "" && teacher.Share != 0:
+		return fault.Input("--teacher-share needs --teacher")
+	case teacher.Path == "":
+		return nil
+	case teacher.Share > 1:
+		return fault.Input("--teacher-share is %v, but must be at most 1", teacher.Share)
+	}
+	saved, err := openTransformer(teacher.Path)
+	if err != nil {
+		return fmt.Errorf("--teacher: %w", err)
+	}
+	teacher.Model = transformer.New(saved.config)
+	t.corpus.options.Tokenizer = cmp.Or(t.corpus.options.Tokenizer, saved.tokenizer)
+	return saved.Close()
+}
+
 func (t *trainFlags) resolveRun(cmd *cobra.Command) error {
 	flags, run := cmd.Flags(), &t.run
 	if run.Epochs == 0 {
@@ -194,16 +221,35 @@ func (t *trainFlags) resolveRun(cmd *cobra.Command) error {
 	return errors.Join(errs...)
 }
 
-// load reads the text, which settles the size of the vocabulary.
-func (t *trainFlags) load(cmd *cobra.Command) (corpora, error) {
+// load reads the text, which settles the size of the vocabulary. The caller must close the result.
+func (t *trainFlags) load(cmd *cobra.Command) (job, error) {
 	text, err := t.corpus.load(cmd)
 	if err != nil {
-		return corpora{}, err
+		return job{}, err
 	}
 	if t.model.Vocab = text.training.VocabSize(); text.validation != nil {
 		t.run.Valid = text.validation
 	}
-	return text, nil
+	loaded := translationJob(t.model, text.training, t.run)
+	loaded.Closer = text
+	return loaded, nil
+}
+
+// A job is a model with its data and settings, and the words for it.
+type job struct {
+	model  train.Model
+	source train.Source
+	config train.Config
+	shape  string // the model's sizes
+	noise  string // its dropout and label smoothing
+	io.Closer
+}
+
+func translationJob(shape transformer.Config, source train.Source, config train.Config) job {
+	return job{
+		model: transformer.New(shape), source: source, config: config, shape: describeModel(shape),
+		noise: fmt.Sprintf("dropout %g, label smoothing %g", shape.Dropout, shape.LabelSmoothing),
+	}
 }
 
 func describeModel(c transformer.Config) string {

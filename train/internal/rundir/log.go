@@ -10,6 +10,9 @@ import (
 	"path/filepath"
 )
 
+// LogName is the name of a run's file of metrics.
+const LogName = "metrics.jsonl"
+
 // Log is a run's metrics.jsonl.
 type Log struct {
 	file *os.File
@@ -18,7 +21,7 @@ type Log struct {
 // OpenLog opens the log for a run that goes on from step. Lines of later steps are dropped, since those
 // will be made again. It also returns the seconds of training that the last kept line shows.
 func (d *Dir) OpenLog(step int) (log *Log, wall float64, err error) {
-	file, err := os.OpenFile(filepath.Join(d.Path, "metrics.jsonl"), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	file, err := os.OpenFile(filepath.Join(d.Path, LogName), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, 0, err
 	}

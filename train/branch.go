@@ -1,0 +1,77 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/train/internal/archive"
+	"github.com/espalier/espalier/train/internal/rundir"
+)
+
+// branch takes over the state of a dense run's checkpoint. It returns that run's lines of metrics, if
+// they lie beside it.
+func (t *Trainer) branch() (metrics []byte, err error) {
+	stored, err := openTrunk(t.config.Branch)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, stored.Close()) }()
+	var trunk state
+	if err := trunk.parse(stored.Run, stored.Model.Step); err != nil {
+		return nil, fault.Input("%s holds no training state to branch from: name a checkpoint", stored.Path)
+	}
+	if err := t.checkBranch(trunk); err != nil {
+		return nil, fault.Input("the run cannot branch from %s: %w", stored.Path, err)
+	}
+	if err := t.session.LoadState(stored.File); err != nil {
+		return nil, fmt.Errorf("%s: %w", stored.Path, err)
+	}
+	trunk.Settings, trunk.Horizon, trunk.Best = t.state.Settings, t.state.Horizon, best{}
+	t.state = trunk
+	t.notice("branching after step %d, from %s", trunk.Step, stored.Path)
+	t.warnOfRounding()
+	metrics, err = os.ReadFile(filepath.Join(stored.Path, "..", "..", rundir.LogName))
+	if errors.Is(err, fs.ErrNotExist) {
+		t.notice("its run's metrics are not beside it, so this run's begin after that step")
+		return nil, nil
+	}
+	return metrics, err
+}
+
+// openTrunk opens a checkpoint, or a run's newest.
+func openTrunk(path string) (*archive.File, error) {
+	if info, err := os.Stat(path); err != nil {
+		return nil, fault.Input("the checkpoint to branch from: %w", err)
+	} else if !info.IsDir() {
+		return archive.Open(path)
+	}
+	stored, _, err := rundir.Newest(path)
+	if err == nil && stored == nil {
+		err = fault.Input("%s holds no checkpoint to branch from", path)
+	}
+	return stored, err
+}
+
+// checkBranch returns why this run's first steps would not have been the trunk's.
+func (t *Trainer) checkBranch(trunk state) error {
+	dense := maps.Clone(t.state.Settings)
+	maps.DeleteFunc(dense, func(name, _ string) bool { return strings.HasPrefix(name, "pruning ") })
+	if changed := differences(trunk.Settings, dense); len(changed) > 0 {
+		return fmt.Errorf("it must be dense and have the same settings:\n  %s", strings.Join(changed, "\n  "))
+	}
+	switch cooling := min(trunk.Horizon, t.config.Steps) - t.config.Cooldown; {
+	case trunk.Step >= t.config.Steps:
+		return fmt.Errorf("it is at step %d, and the run has only %d", trunk.Step, t.config.Steps)
+	case t.pruner.ActsBy(trunk.Step):
+		return fmt.Errorf("it is at step %d, by when this run's pruning has begun; name an earlier checkpoint", trunk.Step)
+	case t.config.Cooldown > 0 && trunk.Horizon != t.config.Steps && trunk.Step > cooling:
+		return fmt.Errorf("it is at step %d, and the two runs' learning rates part after step %d", trunk.Step, cooling)
+	}
+	return nil
+}
