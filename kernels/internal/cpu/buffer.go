@@ -112,3 +112,6 @@ func (b *buffer) Close() error {
 	}
 	return b.close()
 }
+
+// Memory lets MPI sum gradients where they lie: see fabric.HostBuffer.
+func (b *buffer) Memory() []byte { return b.data }

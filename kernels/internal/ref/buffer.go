@@ -75,3 +75,6 @@ func (b *buffer) Close() error {
 
 // bytesOf returns the memory of a tensor that Compile has accepted.
 func bytesOf(t kernels.Tensor) []byte { return t.Buffer.(*buffer).data[t.Offset:][:t.Bytes()] }
+
+// Memory lets MPI sum gradients where they lie: see fabric.HostBuffer.
+func (b *buffer) Memory() []byte { return b.data }
