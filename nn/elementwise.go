@@ -1,0 +1,66 @@
+package nn
+
+import "github.com/espalier/espalier/kernels"
+
+// Tanh returns the hyperbolic tangent of each element.
+func Tanh(x Value) Value { return elementwise("tanh", kernels.FunctionTanh, x) }
+
+// Sigmoid returns 1/(1 + e⁻ˣ).
+func Sigmoid(x Value) Value { return elementwise("sigmoid", kernels.FunctionSigmoid, x) }
+
+// GELU returns x/2·(1 + tanh(√(2/π)·(x + 0.044715·x³))), the form that GPT-2 uses.
+func GELU(x Value) Value { return elementwise("gelu", kernels.FunctionGELU, x) }
+
+// SiLU returns x·Sigmoid(x).
+func SiLU(x Value) Value { return elementwise("silu", kernels.FunctionSiLU, x) }
+
+// Softplus returns ln(1 + eˣ), without overflow.
+func Softplus(x Value) Value { return elementwise("softplus", kernels.FunctionSoftplus, x) }
+
+// Exp returns eˣ.
+func Exp(x Value) Value { return elementwise("exp", kernels.FunctionExp, x) }
+
+// Log returns the natural logarithm of each element.
+func Log(x Value) Value { return elementwise("log", kernels.FunctionLog, x) }
+
+// Sqrt returns the square root of each element.
+func Sqrt(x Value) Value { return elementwise("sqrt", kernels.FunctionSqrt, x) }
+
+// Abs returns |x|. Its gradient at zero is zero.
+func Abs(x Value) Value { return elementwise("abs", kernels.FunctionAbs, x) }
+
+// elementwise records a function of x, with its gradient.
+func elementwise(name string, function kernels.Function, x Value) Value {
+	dtype := kernels.Float32
+	switch function {
+	case kernels.FunctionTanh, kernels.FunctionSigmoid, kernels.FunctionGELU, kernels.FunctionSiLU:
+		dtype = x.tensor.DType // an activation lies between two products, and would be rounded anyway
+	}
+	g, y := x.rows.graph, x.rows.value(name, dtype, x.Width(), x.trained)
+	g.Record(&kernels.Elementwise{Live: x.rows.live, Function: function, X: entire(x.tensor), Scale: 1, Out: y.tensor})
+
+	at := x
+	if function <= kernels.FunctionSqrt {
+		at = y
+	}
+	g.onBackward(y, func(grad kernels.Tensor) {
+		x.receiveTerm(kernels.Elementwise{Function: function, Slope: true, X: entire(at.tensor), Factor: entire(grad), Scale: 1})
+	})
+	return y
+}
+
+// entire is t as an input that has a row for each row of the output.
+func entire(t kernels.Tensor) kernels.Broadcast { return kernels.Broadcast{Values: t} }
+
+// receiveTerm records op, with n's gradient as what it adds to.
+func (n *node) receiveTerm(op kernels.Elementwise) {
+	if !n.trained {
+		return
+	}
+	grad, accumulate := n.gradient()
+	op.Live, op.Out = n.rows.live, grad
+	if accumulate {
+		op.Add = entire(grad)
+	}
+	n.rows.graph.Record(&op)
+}
