@@ -43,8 +43,9 @@ type Graph struct {
 	changes       bool  // whether it writes weights or masks
 	learns        bool  // whether it computes gradients
 	program       kernels.Program
-	withUpdate    kernels.Program // program and then the session's update, for a graph that learns
-	parts         int             // how many micro-batches its last batch made
+	withUpdate    kernels.Program   // program and then the session's update, for a graph that learns
+	pieces        []kernels.Program // program, cut at the end of each bucket; some may be nil
+	parts         int               // how many micro-batches its last batch made
 }
 
 // A step is a recorded op, and where it came from.

@@ -33,6 +33,8 @@ func (s *Session) Plan() (Plan, error) {
 		}
 		s.recordUpdate()
 		s.recordUpkeep()
+		s.planBuckets()
+		s.checksums.sums = s.Reserve(s.small.name, kernels.Int64, 2, 1)
 		if s.err == nil {
 			s.plan = s.layOut()
 		}

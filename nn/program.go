@@ -57,6 +57,9 @@ func (g *Graph) compile() (err error) {
 	if g.program, err = s.keep(s.device.Compile(ops, scratch)); err != nil || !g.learns || g.changes {
 		return err
 	}
+	if s.options.Group != nil {
+		return g.compilePieces(ops, scratch)
+	}
 	g.withUpdate, err = s.keep(s.device.Compile(append(ops, s.updater.graph.boundOps()...), scratch))
 	return err
 }

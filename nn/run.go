@@ -20,10 +20,14 @@ func (g *Graph) Accumulate(batch []Example, share float64) error {
 }
 
 // Step is Run and then [Session.Update]. Where the batch needs no splitting, that is one launch.
+// A session with a group refuses it.
 func (g *Graph) Step(batch []Example, rate float64) (Later[float64], error) {
 	s := g.session
 	if err := s.checkUpdate(rate); err != nil {
 		return s.updateNorm(err)
+	}
+	if s.options.Group != nil {
+		return s.updateNorm(errStepInGroup)
 	}
 	if g.withUpdate != nil && len(batch) > 0 {
 		return s.updateNorm(g.run(batch, 1, func() error { return s.launchUpdate(g.withUpdate, rate) }))

@@ -20,6 +20,8 @@ type Options struct {
 	// Teacher is the parameters of a second model, for [Graph.Distill]. They are in the plan, but are
 	// never trained, pruned or saved.
 	Teacher *Parameters
+	// Group is the ranks over which [Graph.Reduce] sums gradients. Planning makes no call on it.
+	Group kernels.Group
 }
 
 // A Session is a model's weights on a device, with the programs that use them.
@@ -43,12 +45,14 @@ type Session struct {
 	graphs    []*Graph
 	plan      *Plan // set once recording has ended
 
-	taught   bool // whether the teacher has been loaded
-	updater  updater
-	upkeep   upkeep
-	device   kernels.Device // set while running
-	programs []kernels.Program
-	lastRun  *Graph // whose values the arena holds
+	taught    bool // whether the teacher has been loaded
+	updater   updater
+	upkeep    upkeep
+	checksums checksums
+	buckets   []*bucket      // with a group
+	device    kernels.Device // set while running
+	programs  []kernels.Program
+	lastRun   *Graph // whose values the arena holds
 }
 
 // A constant is a table that is computed on the host and never changes.
@@ -74,6 +78,9 @@ func NewSession(target kernels.Target, parameters *Parameters, options Options) 
 	for _, st := range parameters.stacks {
 		s.stacks[st] = s.placeStack(st, options.Optimizer != nil && !st.frozen)
 	}
+	for _, st := range s.trainedStacks() {
+		s.stacks[st].Grad = s.gradients.place("gradient", s.stacks[st].Values)
+	}
 	s.placeTeacher()
 	return s
 }
@@ -97,7 +104,6 @@ func (s *Session) placeStack(st *stack, trained bool) *kernels.Parameter {
 		state.Mask = s.masks.place("mask", kernels.NewTensor(kernels.Bit, st.rows, st.cols))
 	}
 	if trained {
-		state.Grad = s.gradients.place("gradient", shape)
 		for _, moment := range []*kernels.Tensor{&state.Mean, &state.Variance}[:s.options.Optimizer.moments()] {
 			*moment = s.moments.place("moment", shape)
 		}
@@ -226,6 +232,12 @@ func (s *Session) start() error {
 			return fmt.Errorf("compiling %s: %w", g.name, err)
 		}
 	}
+	if s.options.Group != nil {
+		// Ranks compare checksums at each prune, by when the device may have no room for the program.
+		if err := s.compileChecksums(); err != nil {
+			return err
+		}
+	}
 	return s.initialize()
 }
 
@@ -275,6 +287,6 @@ func (s *Session) Close() error {
 			r.buffer = nil
 		}
 	}
-	s.device, s.programs, s.lastRun = nil, nil, nil
+	s.device, s.programs, s.lastRun, s.checksums.program = nil, nil, nil, nil
 	return errors.Join(errs...)
 }

@@ -25,6 +25,13 @@ struct attention {
 };
 extern const struct kernel espalier_attention;
 
+struct checksum {
+  const struct matrix *words;  // each column is a word
+  struct pieces pieces;
+  uint64_t *sum;
+};
+extern const struct kernel espalier_checksum;
+
 // Serves copy and scatter.
 struct copy {
   struct live live;

@@ -1,0 +1,44 @@
+package nn
+
+import (
+	"encoding/binary"
+
+	"github.com/espalier/espalier/kernels"
+)
+
+// checksums is a session's program for [Session.Checksum].
+type checksums struct {
+	sums    kernels.Tensor // a row for the masks, and one for the weights
+	program kernels.Program
+}
+
+func (s *Session) compileChecksums() (err error) {
+	c := &s.checksums
+	masks, weights := &kernels.Checksum{Sum: c.sums.RowRange(0, 1)}, &kernels.Checksum{Sum: c.sums.RowRange(1, 1)}
+	for _, st := range s.parameters.stacks {
+		weights.Tensors = append(weights.Tensors, s.stacks[st].Values)
+		if st.matrix {
+			masks.Tensors = append(masks.Tensors, s.stacks[st].Mask)
+		}
+	}
+	c.program, err = s.keep(s.device.Compile([]kernels.Op{s.bind(masks), s.bind(weights)}, kernels.Tensor{}))
+	return err
+}
+
+// Checksum returns hashes of the model's masks and of its weights, from one pass over them on the
+// device. The same bits give the same hashes on every kind of device.
+func (s *Session) Checksum() (masks, weights uint64, err error) {
+	c := &s.checksums
+	if err = s.settle(); err == nil && c.program == nil {
+		err = s.compileChecksums()
+	}
+	if err == nil {
+		err = c.program.Run()
+	}
+	if err != nil {
+		return 0, 0, err
+	}
+	sums := make([]byte, c.sums.Bytes())
+	err = c.sums.Buffer.Read(0, sums)
+	return binary.LittleEndian.Uint64(sums), binary.LittleEndian.Uint64(sums[c.sums.StrideBytes():]), err
+}
