@@ -29,6 +29,26 @@ func (c Cache) Store(keys, values Value, at Tokens) {
 	store(values, c.values)
 }
 
+// Copy lets one sequence take over another's past, as a beam search needs. Each example has one from, to
+// and length, and that many rows are copied. A row that is written must have no other part in the batch's copies.
+func (c Cache) Copy(from, to, length Tokens) {
+	g := from.rows.graph
+	g.inputs.checks = append(g.inputs.checks, func(e Example) error {
+		source, _ := from.bounds(e)
+		target, _ := to.bounds(e)
+		count, _ := length.bounds(e)
+		single := e.length(from.rows.name) == 1 && e.length(to.rows.name) == 1 && e.length(length.rows.name) == 1
+		if !single || min(source, target, count) < 0 || int(max(source, target))+int(count) > c.keys.Rows {
+			return fmt.Errorf("its inputs %q, %q and %q must name two ranges of rows in a cache of %d",
+				from.rows.name, to.rows.name, length.rows.name, c.keys.Rows)
+		}
+		return nil
+	})
+	for _, t := range []kernels.Tensor{c.keys, c.values} {
+		g.Record(&kernels.CopySpans{Live: from.rows.live, From: from.tensor, To: to.tensor, Length: length.tensor, X: t})
+	}
+}
+
 // Attend is [Attend] on the cache. Each example has one start and one length, of at most longest,
 // which say what rows its queries see.
 func (c Cache) Attend(queries Value, start, length Tokens, longest, heads int) Value {

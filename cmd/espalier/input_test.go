@@ -74,7 +74,7 @@ func TestBadInputIsNamedAndWritesNothing(t *testing.T) {
 		"translate":                              "DIR|FILE is missing",
 		"translate absent":                       "absent",
 		"translate .":                            "holds no model",
-		"translate . --beam 4":                   "no beam search",
+		"translate . --beam 0":                   "--beam",
 		"score two":                              "two",
 		"inspect two":                            "two",
 		"inspect . --png a.png":                  "--png needs --mask",

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/espalier/espalier/cmd/espalier/internal/option"
-	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/internal/lines"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn/decode"
@@ -18,7 +17,7 @@ import (
 
 func newTranslateCommand() *cobra.Command {
 	var where deviceFlags
-	beam, options := 1, decode.Options{BatchTokens: 2048, MaxLength: 256}
+	options := decode.Options{Beam: 1, LengthPenalty: decode.UsualLengthPenalty, BatchTokens: 2048, MaxLength: 256}
 	cmd := &cobra.Command{
 		Use:     "translate DIR|FILE",
 		Short:   "Translate standard input with a trained model, one line out for each line in",
@@ -26,14 +25,12 @@ func newTranslateCommand() *cobra.Command {
 		Args:    arguments("DIR|FILE"),
 	}
 	flags := cmd.Flags()
-	flags.Var(option.Count(&beam, 1), "beam", "the width of the search, which is greedy: only 1")
+	flags.Var(option.Count(&options.Beam, 1), "beam", "the width of the search; 1 is greedy")
+	flags.Var(option.NotNegative(&options.LengthPenalty), "length-penalty", "higher makes a beam favour longer translations")
 	flags.Var(option.Count(&options.BatchTokens, 1), "batch-tokens", "the most source tokens to translate at once")
 	flags.Var(option.Count(&options.MaxLength, 1), "max-length", "a line with more tokens is translated in pieces")
 	where.register(flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if beam != 1 {
-			return fault.Input("--beam %d: there is no beam search, only the greedy one; leave out --beam, or give 1", beam)
-		}
 		saved, err := openTransformer(args[0])
 		if err != nil {
 			return err

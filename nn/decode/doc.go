@@ -1,5 +1,10 @@
 // Package decode translates with a trained model, a token at a time, in planned memory.
 //
-// The search is greedy. Keys and values are cached, so each step computes one row for each sentence
-// that has not ended.
+// The search is greedy or a beam search. Keys and values are cached, so each step computes one row for
+// each hypothesis that has not ended, and only its few likeliest tokens come back from the device.
+//
+// At each step a beam of width n ranks every way to extend its hypotheses by one token. Those among the
+// first n that end are finished, and the first n that do not end go on. The search stops when n have
+// finished, and returns the best of them under [Options.LengthPenalty]. A beam wider than 1 never
+// returns an empty translation for a source that has tokens.
 package decode

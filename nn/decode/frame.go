@@ -15,18 +15,23 @@ type Frame struct {
 	Encode *nn.Graph // runs once for a batch
 	Source nn.Tokens
 
-	Step               *nn.Graph // runs once for each token, with one row a sentence
+	Step               *nn.Graph // runs once for each token, with one row a hypothesis
 	Previous, Position nn.Tokens // the last token written, and its position
 	Longest            int       // every position is below this
 
 	session      *nn.Session
 	source, past cacheLayout
+	rows         int // the most that a step has
+	// parent is the row from which each hypothesis comes: its sentence's example in Encode at the first
+	// step, and afterwards a row of the step before.
+	parent nn.Tokens
 }
 
 // A cacheLayout says which rows of a cache are written, and which a sentence then sees.
 type cacheLayout struct {
 	rows, longest     int
 	at, start, length nn.Tokens
+	branch            func(nn.Cache) // records the copies that come before a step, if there are any
 }
 
 // AttendToSource is [nn.Attend] from queries on Step to keys and values on Encode.
@@ -41,6 +46,9 @@ func (f *Frame) AttendToPast(queries, keys, values nn.Value, heads int) nn.Value
 
 func (f *Frame) attend(layout cacheLayout, queries, keys, values nn.Value, heads int) nn.Value {
 	cache := f.session.NewCache(layout.rows, keys.Width())
+	if layout.branch != nil {
+		layout.branch(cache)
+	}
 	cache.Store(keys, values, layout.at)
 	return cache.Attend(queries, layout.start, layout.length, layout.longest, heads)
 }
@@ -52,14 +60,21 @@ const (
 	inSourceStart  = "source start"
 	inSourceLength = "source length"
 	inPrevious     = "previous"
+	inParent       = "parent"
 	inPosition     = "position"
 	inPastAt       = "past row"
 	inPastStart    = "past start"
 	inPastLength   = "past length"
+	inCopyFrom     = "copy from"
+	inCopyTo       = "copy to"
+	inCopyLength   = "copy length"
 )
 
-// stepInputs have one entry for each sentence.
-var stepInputs = [...]string{inPrevious, inPosition, inPastAt, inPastStart, inPastLength, inSourceStart, inSourceLength}
+// stepInputs have one entry for each hypothesis.
+var stepInputs = [...]string{
+	inPrevious, inParent, inPosition, inPastAt, inPastStart, inPastLength, inSourceStart, inSourceLength,
+	inCopyFrom, inCopyTo, inCopyLength,
+}
 
 // A translation may have up to outputFactor tokens for each of its source's, and outputExtra more.
 const outputFactor, outputExtra = 2, 10
@@ -71,21 +86,27 @@ func newFrame(session *nn.Session, size batchSize) *Frame {
 	encode := session.Graph(nn.GraphOptions{Name: "encode", Capacity: nn.Capacity{
 		Examples: size.sentences, Inputs: map[string]nn.Extent{inSource: source, inSourceAt: source},
 	}})
-	capacity := nn.Capacity{Examples: size.sentences, Inputs: map[string]nn.Extent{}}
+	capacity := nn.Capacity{Examples: size.hypotheses(), Inputs: map[string]nn.Extent{}}
 	for _, name := range stepInputs {
-		capacity.Inputs[name] = nn.Extent{Rows: size.sentences, Longest: 1}
+		capacity.Inputs[name] = nn.Extent{Rows: size.hypotheses(), Longest: 1}
 	}
 	step := session.Graph(nn.GraphOptions{Name: "decode", Capacity: capacity})
-	return &Frame{
+	f := &Frame{
 		Encode: encode, Source: encode.Tokens(inSource),
 		Step: step, Previous: step.Tokens(inPrevious), Position: step.Tokens(inPosition),
-		Longest: outputLimit(size.longest), session: session,
+		Longest: outputLimit(size.longest), session: session, rows: size.hypotheses(), parent: step.Tokens(inParent),
 		source: cacheLayout{
-			size.tokens, size.longest, encode.Tokens(inSourceAt), step.Tokens(inSourceStart), step.Tokens(inSourceLength),
+			rows: size.tokens, longest: size.longest,
+			at: encode.Tokens(inSourceAt), start: step.Tokens(inSourceStart), length: step.Tokens(inSourceLength),
 		},
 		past: cacheLayout{
-			outputFactor*size.tokens + outputExtra*size.sentences, outputLimit(size.longest),
-			step.Tokens(inPastAt), step.Tokens(inPastStart), step.Tokens(inPastLength),
+			rows: size.beam * (outputFactor*size.tokens + outputExtra*size.sentences), longest: outputLimit(size.longest),
+			at: step.Tokens(inPastAt), start: step.Tokens(inPastStart), length: step.Tokens(inPastLength),
 		},
 	}
+	if size.beam > 1 {
+		from, to, length := step.Tokens(inCopyFrom), step.Tokens(inCopyTo), step.Tokens(inCopyLength)
+		f.past.branch = func(cache nn.Cache) { cache.Copy(from, to, length) }
+	}
+	return f
 }

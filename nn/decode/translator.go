@@ -1,79 +1,50 @@
 package decode
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/internal/special"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/nn/safetensors"
 )
 
-// Options are the settings of a [Translator]. The zero value is useful.
-type Options struct {
-	// BatchTokens is how many source tokens are translated at once, by default 2,048. It shrinks by
-	// itself to fit the memory.
-	BatchTokens int
-	// MaxLength is the longest source, in tokens, that is translated whole; by default 256. A longer
-	// one is translated in pieces, which are joined.
-	MaxLength   int
-	MemoryLimit int64 // as in [nn.Options]
-}
-
-// A batchSize is the most that is translated at once. Lengths include the end token.
-type batchSize struct {
-	tokens, sentences, longest int
-}
-
-// shortSentence is the length for which there is room in a full batch of sentences.
-const shortSentence = 8
-
-// mostTokens bounds a batch and a source. It is far past any gain in speed, and keeps planning quick.
-const mostTokens = 1 << 18
-
-// A Translator holds a model's weights and caches on a device.
+// A Translator holds a model's weights and caches on a device. It serves one goroutine at a time.
 type Translator struct {
-	session *nn.Session
-	frame   *Frame
-	next    nn.Output
-	size    batchSize
+	owned    *nn.Session // nil if the session is another's
+	frame    *Frame
+	choices  func() ([][]nn.Choice, error) // for each row of the step that has just run
+	size     batchSize
+	penalty  float64
+	examples []nn.Example // the step's inputs, which are rewritten in place
 }
 
 // New loads the weights of model from a file onto the device. The caller must close the result.
 func New(device kernels.Device, model Model, weights *safetensors.File, options Options) (*Translator, error) {
-	if options.BatchTokens < 0 || options.MaxLength < 0 {
-		return nil, fault.Input("the batch (%d tokens) and the longest source (%d) must not be negative",
-			options.BatchTokens, options.MaxLength)
+	size, err := options.size()
+	if err != nil {
+		return nil, err
 	}
-	if options.MaxLength > mostTokens {
-		return nil, fault.Input("the longest source is %d tokens, but can be at most %d", options.MaxLength, mostTokens)
-	}
-	longest := cmp.Or(options.MaxLength, 256) + 1
-	for tokens := max(min(cmp.Or(options.BatchTokens, 2048), mostTokens), longest); ; tokens = max(tokens/2, longest) {
-		t := &Translator{
-			session: nn.NewSession(device, model.Parameters(), nn.Options{MemoryLimit: options.MemoryLimit}),
-			size:    batchSize{tokens, max(1, tokens/shortSentence), longest},
-		}
-		t.frame = newFrame(t.session, t.size)
-		if t.frame.Encode.Err() == nil {
-			state, logits := model.Next(t.frame)
-			t.next = logits.ArgMax(state)
-		}
-		err := t.session.Start()
+	for ; ; size = size.withTokens(size.tokens / 2) {
+		session := nn.NewSession(device, model.Parameters(), nn.Options{MemoryLimit: options.MemoryLimit})
+		t := record(session, model, size, options.LengthPenalty)
+		t.owned = session
+		err := session.Start()
 		if refused := new(kernels.OutOfMemoryError); errors.As(err, &refused) {
-			if tokens > longest {
+			if size.tokens > size.longest {
 				continue
 			}
 			refused.Advice = []string{fmt.Sprintf("more memory, or a maximum length below %d tokens: "+
-				"this plan is for one such source at a time", longest-1)}
+				"this plan is for one such source at a time", size.longest-1)}
+			if size.beam > 1 {
+				refused.Advice = append(refused.Advice, fmt.Sprintf("a beam narrower than %d", size.beam))
+			}
 		}
 		if err == nil {
-			err = t.session.LoadModel(weights)
+			err = session.LoadModel(weights)
 		}
 		if err != nil {
 			return nil, errors.Join(err, t.Close())
@@ -82,14 +53,66 @@ func New(device kernels.Device, model Model, weights *safetensors.File, options 
 	}
 }
 
-// Close frees the translator's memory.
-func (t *Translator) Close() error { return t.session.Close() }
+// Attach records a translator on a session of model's parameters that has not yet been planned, such as a
+// training run's. Once that has started, it translates with whatever weights the session holds, and changes
+// none. Its memory is part of the session's plan, so it neither shrinks nor heeds options.MemoryLimit.
+func Attach(session *nn.Session, model Model, options Options) (*Translator, error) {
+	size, err := options.size()
+	if err != nil {
+		return nil, err
+	}
+	t := record(session, model, size, options.LengthPenalty)
+	if err := t.frame.Step.Err(); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// record leaves any error with the session.
+func record(session *nn.Session, model Model, size batchSize, penalty float64) *Translator {
+	t := &Translator{frame: newFrame(session, size), size: size, penalty: penalty}
+	if t.frame.Encode.Err() != nil {
+		return t
+	}
+	state, logits := model.Next(t.frame)
+	if size.beam > 1 {
+		// One of a row's choices may be the end, and the others must still be able to fill the beam.
+		t.choices = logits.TopK(state, size.beam+1).Read
+	} else {
+		t.choices = onlyChoices(logits.ArgMax(state))
+	}
+	return t
+}
+
+// onlyChoices serves a beam of one, which compares no scores and so is spared the softmax.
+func onlyChoices(best nn.Output) func() ([][]nn.Choice, error) {
+	return func() (lists [][]nn.Choice, err error) {
+		classes, err := best.Read()
+		if err != nil {
+			return nil, err
+		}
+		for _, class := range classes.Int32s() {
+			lists = append(lists, []nn.Choice{{Class: class}})
+		}
+		return lists, nil
+	}
+}
+
+// Close frees the translator's memory, unless that belongs to the session given to [Attach].
+func (t *Translator) Close() error {
+	if t.owned == nil {
+		return nil
+	}
+	return t.owned.Close()
+}
 
 // A piece is a source, or part of a long one, on its way to a translation.
 type piece struct {
-	source, output         []int32
+	source                 []int32
 	owner                  int // which source it is part of
 	sourceStart, pastStart int // its first rows in the caches
+	firstRow               int // in the graph that ran last
+	beam
 }
 
 // Translate returns a translation for each source, of any number and length. Neither has begin or end
@@ -112,7 +135,7 @@ func (t *Translator) Translate(ctx context.Context, sources [][]int32) ([][]int3
 	}
 	translations := make([][]int32, len(sources))
 	for _, p := range pieces {
-		translations[p.owner] = append(translations[p.owner], p.output...)
+		translations[p.owner] = append(translations[p.owner], p.best...)
 	}
 	return translations, nil
 }
@@ -125,7 +148,7 @@ func (t *Translator) admit(waiting []*piece) []*piece {
 			return waiting[:i]
 		}
 		p.sourceStart, p.pastStart = source, past
-		source, past = source+len(p.source), past+outputLimit(len(p.source))
+		source, past = source+len(p.source), past+t.size.beam*p.limit()
 	}
 	return waiting
 }

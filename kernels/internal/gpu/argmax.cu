@@ -1,15 +1,8 @@
 // The column of each row's largest element: the first among equals, with NaN as −∞. A block takes a row.
-#include "common.cuh"
+#include "rank.cuh"
 
 constexpr int most_threads = 1024;
 constexpr int batch = 4;  // loads in flight
-
-// An integer that is larger for a larger value, and among equals for an earlier column.
-__device__ __forceinline__ unsigned long long rank_of(float value, int col) {
-  const unsigned bits = value == 0.0f ? 0u : __float_as_uint(value);  // −0 equals +0
-  const unsigned ordered = bits >> 31 ? ~bits : bits | 0x80000000u;
-  return static_cast<unsigned long long>(ordered) << 32 | ~static_cast<unsigned>(col);
-}
 
 extern "C" __global__ void __launch_bounds__(most_threads) argmax(Live live, Matrix<float> x, int *index) {
   __shared__ unsigned long long shared[most_threads / warp_size];
@@ -36,9 +29,8 @@ extern "C" __global__ void __launch_bounds__(most_threads) argmax(Live live, Mat
       }
     }
   }
-  const auto higher = [](unsigned long long a, unsigned long long b) { return a > b ? a : b; };
-  const unsigned long long winner = block_reduce(rank_of(best, best_col), higher, shared);
+  const unsigned long long winner = block_reduce(rank_of(best, best_col), Higher(), shared);
   if (threadIdx.x == 0) {
-    index[row] = ~static_cast<unsigned>(winner);
+    index[row] = column_of(winner);
   }
 }

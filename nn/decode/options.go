@@ -1,0 +1,64 @@
+package decode
+
+import (
+	"cmp"
+
+	"github.com/espalier/espalier/internal/fault"
+)
+
+// UsualLengthPenalty is the [Options.LengthPenalty] of the paper that introduced the transformer.
+const UsualLengthPenalty = 0.6
+
+// Options are the settings of a [Translator]. The zero value is useful.
+type Options struct {
+	// BatchTokens is how many source tokens are translated at once, by default 2,048. Each counts once
+	// for every place in the beam. It shrinks by itself to fit the memory.
+	BatchTokens int
+	// MaxLength is the longest source, in tokens, that is translated whole; by default 256. A longer
+	// one is translated in pieces, which are joined.
+	MaxLength   int
+	MemoryLimit int64 // as in [nn.Options]
+	// Beam is how many hypotheses are kept for each source. The default of 1 is the greedy search.
+	Beam int
+	// LengthPenalty is α: a finished hypothesis of n tokens, its end included, is ranked by its
+	// log-probability divided by ((5+n)/6)^α. Zero ranks by probability alone, which favours short ones.
+	LengthPenalty float64
+}
+
+// These bounds are far past any gain, and keep planning quick and counts of rows inside 32 bits.
+const (
+	mostTokens        = 1 << 18 // in a batch, and in a source
+	widestBeam        = 256
+	mostLengthPenalty = 10
+)
+
+// size checks the options, and returns the batch that they ask for.
+func (o Options) size() (batchSize, error) {
+	switch {
+	case o.BatchTokens < 0 || o.MaxLength < 0:
+		return batchSize{}, fault.Input("the batch (%d tokens) and the longest source (%d) must not be negative", o.BatchTokens, o.MaxLength)
+	case o.MaxLength > mostTokens:
+		return batchSize{}, fault.Input("the longest source is %d tokens, but can be at most %d", o.MaxLength, mostTokens)
+	case o.Beam < 0 || o.Beam > widestBeam:
+		return batchSize{}, fault.Input("the beam is %d wide, but must be 1 to %d", o.Beam, widestBeam)
+	case !(o.LengthPenalty >= 0 && o.LengthPenalty <= mostLengthPenalty):
+		return batchSize{}, fault.Input("the length penalty is %v, but must be 0 to %d", o.LengthPenalty, mostLengthPenalty)
+	}
+	size := batchSize{longest: cmp.Or(o.MaxLength, 256) + 1, beam: max(o.Beam, 1)}
+	return size.withTokens(min(cmp.Or(o.BatchTokens, 2048), mostTokens) / size.beam), nil
+}
+
+// A batchSize is the most that is translated at once. Lengths include the end token.
+type batchSize struct {
+	tokens, sentences, longest, beam int
+}
+
+// withTokens returns a batch of that many source tokens, but with room for the longest source.
+func (s batchSize) withTokens(tokens int) batchSize {
+	const shortSentence = 8 // the length for which there is room in a full batch of sentences
+	s.tokens = max(tokens, s.longest)
+	s.sentences = max(1, s.tokens/shortSentence)
+	return s
+}
+
+func (s batchSize) hypotheses() int { return s.sentences * s.beam }
