@@ -1,5 +1,72 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
 
-func newSweepCommand() *cobra.Command { return &cobra.Command{Use: "sweep", Hidden: true} }
+	"github.com/spf13/cobra"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/show"
+	"github.com/espalier/espalier/cmd/espalier/internal/sweep"
+)
+
+func newSweepCommand() *cobra.Command {
+	var flags sweepFlags
+	cmd := &cobra.Command{
+		Use:   "sweep --src FILE --tgt FILE --out DIR",
+		Short: "Train and score a model at each sparsity, and draw the curve; the same command again resumes",
+		Example: "  espalier sweep --src train.en --tgt train.de --valid-src val.en --valid-tgt val.de --out curve \\\n" +
+			"    --test-src test.en --test-tgt test.de --sparsities 0,0.8,0.9,0.95 --scopes global,module --seeds 1,2,3",
+		Args: arguments(),
+	}
+	flags.register(cmd.Flags())
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		work, planner, err := flags.resolve(cmd)
+		if err != nil {
+			return err
+		}
+		defer closeInto(&err, planner)
+		results, err := runSweep(cmd, work)
+		if failure := (sweep.Failure{}); errors.As(err, &failure) {
+			err = childError{err, failure.Status}
+		}
+		if len(results.Runs) == 0 {
+			return err
+		}
+		if len(results.Unfinished) > 0 {
+			note(cmd, "unfinished, and so left out: %s", strings.Join(results.Unfinished, ", "))
+		}
+		note(cmd, "%s are in %s; `espalier report` shows the runs", strings.Join(sweep.Files, ", "), work.Dir)
+		if *asJSON {
+			return errors.Join(err, show.JSON(cmd.OutOrStdout(), results))
+		}
+		header, rows := results.Table()
+		show.Table(cmd.OutOrStdout(), header, rows)
+		return err
+	}
+	return cmd
+}
+
+// runSweep works to the end, or until a signal, on which the runs save. A second signal kills.
+func runSweep(cmd *cobra.Command, work *sweep.Sweep) (_ sweep.Results, err error) {
+	if work.Program, err = os.Executable(); err != nil {
+		return sweep.Results{}, err
+	}
+	work.Note = func(format string, args ...any) { note(cmd, format, args...) }
+	signal.Ignore(syscall.SIGPIPE)
+	stoppers := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) {
+		stoppers = append(stoppers, syscall.SIGHUP)
+	}
+	signalled, stop := signal.NotifyContext(cmd.Context(), stoppers...)
+	defer stop()
+	go func() {
+		<-signalled.Done()
+		stop()
+	}()
+	return work.Run(signalled)
+}

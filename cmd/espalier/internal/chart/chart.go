@@ -1,4 +1,4 @@
-// Package chart draws memory against rounds of pruning, and speed against sparsity.
+// Package chart draws memory against rounds of pruning, and speed and quality against sparsity.
 package chart
 
 import (
@@ -55,6 +55,10 @@ func Write(w io.Writer, format, title string, curves []Curve) error {
 	// The legend needs room above the curves, and a flat curve must not fill the height with its noise.
 	p.X.Min, p.Y.Max = 0, 1.35*p.Y.Max
 	p.Y.Min = min(p.Y.Min, -0.02*p.Y.Max)
+	return writePlot(w, format, p)
+}
+
+func writePlot(w io.Writer, format string, p *plot.Plot) error {
 	canvas, err := newCanvas(format)
 	if err != nil {
 		return err

@@ -26,6 +26,7 @@ type File struct {
 	path   string
 	values map[string]any
 	lines  map[string]int // by dotted key
+	prefix string         // of the keys in values, if they are a table's
 }
 
 // Load reads the file at path. An empty path gives the zero File.
@@ -59,7 +60,7 @@ func (f File) Apply(flags *pflag.FlagSet, tables ...string) error {
 			known = append(known, flag.Name)
 		}
 	})
-	return f.eachKey("", f.values, known, func(name string, value any) error {
+	return f.eachKey(f.prefix, f.values, known, func(name string, value any) error {
 		_, isTable := value.(map[string]any)
 		switch wantTable := slices.Contains(tables, name); {
 		case wantTable && !isTable:
@@ -93,6 +94,36 @@ func setFlag(flag *pflag.Flag, value any) error {
 // Has reports whether the file has the table.
 func (f File) Has(table string) bool { return f.values[table] != nil }
 
+// Table returns a table as a file of its own, for one whose keys are flags too.
+func (f File) Table(name string) File {
+	f.values, _ = f.values[name].(map[string]any)
+	f.prefix += name + "."
+	return f
+}
+
+// Values returns what the file sets, by dotted key, with "_" for "-".
+func (f File) Values() map[string]string {
+	all := map[string]string{}
+	for key, value := range f.values {
+		all[strings.ReplaceAll(f.prefix+key, "-", "_")] = fmt.Sprint(value)
+	}
+	return all
+}
+
+// Excerpt returns the text of a file that holds only a table. Its keys keep their lines, so that an
+// error in it can be found in the original.
+func (f File) Excerpt(name string) (string, error) {
+	table, text := f.Table(name), ""
+	for _, key := range f.inOrder(table.prefix, table.values) {
+		line, err := toml.Marshal(map[string]any{key: table.values[key]})
+		if err != nil {
+			return "", err
+		}
+		text += strings.Repeat("\n", max(0, f.lines[table.prefix+key]-1-strings.Count(text, "\n"))) + table.prefix + string(line)
+	}
+	return text, nil
+}
+
 // Decode sets the fields of the struct at target that a table names, by their toml tags.
 func (f File) Decode(table string, target any) error {
 	var known []string
@@ -114,11 +145,9 @@ func (f File) Decode(table string, target any) error {
 
 // eachKey calls use for the keys of a table in the file's order, with each name as known spells it.
 func (f File) eachKey(prefix string, values map[string]any, known []string, use func(name string, value any) error) error {
-	keys := slices.Sorted(maps.Keys(values))
-	slices.SortStableFunc(keys, func(a, b string) int { return f.lines[prefix+a] - f.lines[prefix+b] })
 	plain := strings.NewReplacer("_", "-").Replace
 	seen := map[int]string{}
-	for _, key := range keys {
+	for _, key := range f.inOrder(prefix, values) {
 		where := fmt.Sprintf("%s, line %d", f.path, f.lines[prefix+key])
 		index := slices.IndexFunc(known, func(name string) bool { return plain(name) == plain(key) })
 		if index < 0 {
@@ -133,4 +162,10 @@ func (f File) eachKey(prefix string, values map[string]any, known []string, use 
 		}
 	}
 	return nil
+}
+
+func (f File) inOrder(prefix string, values map[string]any) []string {
+	keys := slices.Sorted(maps.Keys(values))
+	slices.SortStableFunc(keys, func(a, b string) int { return f.lines[prefix+a] - f.lines[prefix+b] })
+	return keys
 }

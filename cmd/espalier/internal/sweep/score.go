@@ -1,0 +1,77 @@
+package sweep
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/runlog"
+	"github.com/espalier/espalier/internal/lines"
+)
+
+// An Exam is text on which each finished model is scored.
+type Exam struct {
+	Name           string // "valid" or "test"
+	Source, Target string // the files for BLEU
+}
+
+// score fills in the figures of a trained run.
+func (s *Sweep) score(ctx context.Context, record *Record, threads int) (outcome string, err error) {
+	dir := s.folder(record)
+	if !s.KeepCheckpoints {
+		if err := os.RemoveAll(filepath.Join(dir, checkpointFolder)); err != nil {
+			return "", err
+		}
+	}
+	log, err := runlog.Read(dir)
+	if err != nil {
+		return "", err
+	}
+	if len(log.Lines) == 0 {
+		return "", fmt.Errorf("%s is empty: remove its folder to make the run again", filepath.Join(dir, runlog.Name))
+	}
+	figures := map[string]float64{}
+	for key, name := range map[string]string{"valid_loss": validLoss, "sparsity": measuredSparsity, "wall": seconds} {
+		if figure, found := log.Lines[len(log.Lines)-1][key]; found {
+			figures[name] = figure
+		}
+	}
+	for _, exam := range s.Exams {
+		if figures[exam.Name+"_bleu"], err = s.bleu(ctx, dir, exam, threads); err != nil {
+			return "", err
+		}
+	}
+	for _, column := range columns {
+		if figure, found := figures[column.Key]; found && column.Key != seconds {
+			outcome += fmt.Sprintf("; %s %s", column.Heading, column.Format(Spread{Mean: figure}))
+		}
+	}
+	record.Figures, record.Scoring = figures, s.Scoring
+	return outcome, record.save(s.Dir)
+}
+
+func (s *Sweep) bleu(ctx context.Context, dir string, exam Exam, threads int) (float64, error) {
+	sources, err := lines.ReadFile(exam.Source)
+	if err != nil {
+		return 0, err
+	}
+	translations, err := s.call(ctx, dir, []byte(strings.Join(sources, "\n")+"\n"),
+		slices.Concat([]string{"translate", flag("threads", threads)}, s.ScoreFlags, []string{"--", dir})...)
+	if err != nil {
+		return 0, err
+	}
+	if err := replace(filepath.Join(dir, exam.Name+".out"), translations); err != nil {
+		return 0, err
+	}
+	output, err := s.call(ctx, dir, translations, "score", "--json", "--", exam.Target)
+	if err != nil {
+		return 0, err
+	}
+	var score struct{ BLEU float64 }
+	err = json.Unmarshal(output, &score)
+	return score.BLEU, err
+}

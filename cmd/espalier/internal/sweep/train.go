@@ -1,0 +1,84 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+func flag(name string, value any) string { return fmt.Sprintf("--%s=%v", name, value) }
+
+func checkpointPath(dir string, step int) string {
+	return filepath.Join(dir, checkpointFolder, fmt.Sprintf("step-%08d.safetensors", step))
+}
+
+// checkpoints lists the steps at which the run in dir has one, in order.
+func checkpoints(dir string) (steps []int) {
+	entries, _ := os.ReadDir(filepath.Join(dir, checkpointFolder)) // A run that has not begun has no such folder.
+	for _, entry := range entries {
+		var step int
+		if _, err := fmt.Sscanf(entry.Name(), "step-%d", &step); err == nil && entry.Name() == filepath.Base(checkpointPath(dir, step)) {
+			steps = append(steps, step)
+		}
+	}
+	slices.Sort(steps)
+	return steps
+}
+
+func (s *Sweep) callTrain(ctx context.Context, record *Record, threads int, flags ...string) error {
+	if err := record.save(s.Dir); err != nil {
+		return err
+	}
+	dir := s.folder(record)
+	_, err := s.call(ctx, dir, nil, slices.Concat([]string{"train", flag("out", dir), flag("threads", threads)}, flags)...)
+	return err
+}
+
+// train takes a run to its end.
+func (s *Sweep) train(ctx context.Context, record *Record, threads int, flags []string) error {
+	if err := s.callTrain(ctx, record, threads, flags...); err != nil {
+		return err
+	}
+	record.Trained = true
+	return record.save(s.Dir)
+}
+
+// trainPrefix leaves one checkpoint, of the prefix's last step. The run is started with its whole length, on which the
+// learning rate depends, and is stopped once that checkpoint is there. Until then it must delete none itself.
+func (s *Sweep) trainPrefix(ctx context.Context, record *Record, threads int, plan Plan) error {
+	dir, last := s.folder(record), record.Prefix
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan error)
+	go func() {
+		ended <- s.callTrain(ctx, record, threads,
+			slices.Concat(plan.PrefixFlags, []string{flag("save-every", min(last, plan.SaveEvery)), flag("keep", math.MaxInt32)})...)
+	}()
+	var untidy error
+	for {
+		select {
+		case <-time.After(50 * time.Millisecond):
+			steps := checkpoints(dir)
+			if slices.Contains(steps, last) {
+				stop()
+			} else if len(steps) > 2 && steps[0] < last {
+				untidy = os.Remove(checkpointPath(dir, steps[0]))
+			}
+		case err := <-ended:
+			if !slices.Contains(checkpoints(dir), last) {
+				return errors.Join(err, fmt.Errorf("there is no checkpoint of step %d", last))
+			}
+			for _, step := range checkpoints(dir) {
+				if step != last {
+					untidy = errors.Join(untidy, os.Remove(checkpointPath(dir, step)))
+				}
+			}
+			return errors.Join(untidy, os.RemoveAll(filepath.Join(dir, modelName)))
+		}
+	}
+}

@@ -1,0 +1,212 @@
+package main
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/config"
+	"github.com/espalier/espalier/cmd/espalier/internal/sweep"
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/prune"
+)
+
+// flagsOfNoConsequence may change in the course of a sweep, as they may in that of a run.
+var flagsOfNoConsequence = []string{
+	"log-every", "save-every", "keep", "valid-every", "device", "memory-limit", "cache-dir", "debug",
+}
+
+// A sweepPlanner turns a point of a sweep into flags for train, and has train's own code check them.
+type sweepPlanner struct {
+	common, pruned flagValues
+	distill        bool
+	pruning        []string // the names of the flags that only pruning reads
+
+	// train would refuse the sweep's config file, so it is given an excerpt with the model's table.
+	original, excerpt string
+	model             map[string]string
+
+	identities map[string]string // by path
+}
+
+func newSweepPlanner(common, pruned flagValues, distill bool) *sweepPlanner {
+	var pruning pflag.FlagSet
+	new(pruneFlags).register(&pruning)
+	return &sweepPlanner{
+		common: flagValues{"keep": {"1"}}.with(common), pruned: pruned, distill: distill,
+		pruning: flagNames(&pruning), identities: map[string]string{},
+	}
+}
+
+func (p *sweepPlanner) useModelTable(file config.File, path string) error {
+	text, err := file.Excerpt(modelTable)
+	if text == "" {
+		return err
+	}
+	excerpt, err := os.CreateTemp("", "espalier-model-*.toml")
+	if err != nil {
+		return err
+	}
+	p.original, p.excerpt, p.model = path, excerpt.Name(), file.Table(modelTable).Values()
+	p.common[config.Flag] = []string{p.excerpt}
+	_, err = excerpt.WriteString(text)
+	return errors.Join(err, excerpt.Close())
+}
+
+func (p *sweepPlanner) Close() error { return os.RemoveAll(p.excerpt) }
+
+func (p *sweepPlanner) plan(point sweep.Point) (sweep.Plan, error) {
+	values := p.common.with(flagValues{"seed": {fmt.Sprint(point.Seed)}})
+	if point.Dense() {
+		if values = values.without(p.pruning...); p.distill {
+			values = values.without("teacher-share")
+		}
+	} else {
+		values = values.with(p.pruned).with(flagValues{
+			"sparsity": {fmt.Sprint(point.Sparsity)}, "scope": {point.Scope}, "criterion": {point.Criterion},
+		})
+	}
+	plan := sweep.Plan{Flags: values.arguments(), Distill: p.distill && !point.Dense()}
+	err := p.resolve(&plan, values)
+	if err != nil && p.excerpt != "" && strings.Contains(err.Error(), p.excerpt) {
+		return plan, fault.Input("%s", strings.ReplaceAll(err.Error(), p.excerpt, p.original))
+	} else if err != nil {
+		return plan, fmt.Errorf("%s: %w", point.Name(), err)
+	}
+	return plan, nil
+}
+
+// resolve fills in what depends on the defaults of train.
+func (p *sweepPlanner) resolve(plan *sweep.Plan, values flagValues) (err error) {
+	var flags trainFlags
+	cmd := new(cobra.Command)
+	cmd.SetErr(io.Discard)
+	flags.register(cmd.Flags())
+	checked := values.only(flagNames(cmd.Flags())...)
+	if plan.Distill { // The teacher is not there yet.
+		checked = checked.without("teacher-share")
+	}
+	if err := cmd.ParseFlags(checked.arguments()); err != nil {
+		return fault.Input("%w", err)
+	}
+	if err := flags.resolve(cmd); err != nil {
+		return err
+	}
+	if err := flags.corpus.require(); err != nil {
+		return err
+	}
+	if plan.Settings, err = p.settings(cmd.Flags(), values, plan.Distill); err != nil {
+		return err
+	}
+	run := flags.run
+	if run.Steps == 0 && run.Prune.Schedule != nil {
+		if run.Steps, err = stepsOfEpochs(cmd, &flags); err != nil {
+			return err
+		}
+	}
+	if run.Prune, err = run.Prune.Resolve(run.Steps); err != nil {
+		return err
+	}
+	// A run that starts from a model cannot also branch, and a dense one with patience might end within the prefix.
+	if run.Init == "" && (run.Patience == 0 || run.Prune.Schedule != nil) {
+		prefix := values.without(p.pruning...).without("patience")
+		if values["valid-src"] != nil || values["valid-corpus"] != nil {
+			prefix["valid-every"] = []string{strconv.Itoa(cmp.Or(run.ValidEvery, run.SaveEvery))}
+		}
+		plan.Prefix, plan.PrefixFlags, plan.SaveEvery = stepsBeforePruning(run.Prune), prefix.arguments(), run.SaveEvery
+	}
+	return nil
+}
+
+func stepsOfEpochs(cmd *cobra.Command, flags *trainFlags) (steps int, err error) {
+	work, err := flags.load(cmd)
+	if err != nil {
+		return 0, err
+	}
+	for epoch := range work.config.Epochs {
+		count, _ := work.source.Epoch(work.config.Seed, epoch, work.config.BatchTokens)
+		steps += count
+	}
+	return steps, work.Close()
+}
+
+// stepsBeforePruning returns a number of steps for which a run is sure to go as a dense one does.
+func stepsBeforePruning(resolved prune.Config) int {
+	settings := resolved.Settings()
+	step := func(name string) int {
+		number, _ := strconv.Atoi(settings[name]) // A schedule that lacks it leaves 0.
+		return number
+	}
+	switch {
+	case settings["masks"] != "":
+		return 0
+	case settings["prune-begin"] != "":
+		return max(0, min(step("prune-begin"), step("prune-end")-1))
+	}
+	return max(0, step("prune-end")-1, step("rewind-to")-1)
+}
+
+// settings lists the flags that differ from their defaults, once the preset has filled in its own.
+func (p *sweepPlanner) settings(resolved *pflag.FlagSet, values flagValues, distill bool) (all sweep.Settings, err error) {
+	all = sweep.Settings{}
+	maps.Copy(all, p.model)
+	resolved.VisitAll(func(flag *pflag.Flag) {
+		value := flag.Value.String()
+		if slices.Contains(flagsOfWholeSweep(), flag.Name) || slices.Contains(flagsOfNoConsequence, flag.Name) {
+			return
+		}
+		// A --prune-begin of 0 is not the default's 0, which stands for a share of the run.
+		if value == flag.DefValue && (!flag.Changed || flag.Name != "prune-begin") {
+			return
+		}
+		if kind, _ := pflag.UnquoteUsage(flag); strings.Contains(kind, "FILE") {
+			var unread error
+			value, unread = p.identify(value)
+			err = errors.Join(err, unread)
+		}
+		all[flag.Name] = value
+	})
+	if distill {
+		all["distill"], all["teacher-share"] = "true", values.get("teacher-share")
+	}
+	return all, err
+}
+
+// identify names a file or a saved model by its content, so that it may move but not change. What is no path stands
+// for itself.
+func (p *sweepPlanner) identify(path string) (identity string, err error) {
+	if known, found := p.identities[path]; found {
+		return known, nil
+	}
+	content := path
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		content = filepath.Join(path, "model.safetensors")
+	}
+	if info, err := os.Stat(content); err != nil {
+		return path, nil
+	} else if !info.Mode().IsRegular() {
+		return "", fault.Input("%s must be a file, since every run of the sweep reads it", path)
+	}
+	file, err := os.Open(content)
+	if err != nil {
+		return "", fault.Input("%w", err)
+	}
+	defer closeInto(&err, file)
+	sum := sha256.New()
+	if _, err := io.Copy(sum, file); err != nil {
+		return "", err
+	}
+	p.identities[path] = fmt.Sprintf("a file of SHA-256 %.8x…", sum.Sum(nil))
+	return p.identities[path], nil
+}
