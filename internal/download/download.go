@@ -37,8 +37,9 @@ type File struct {
 
 // A StatusError is a server's refusal.
 type StatusError struct {
-	URL  string
-	Code int
+	URL    string
+	Code   int
+	Header http.Header
 }
 
 func (e *StatusError) Error() string {
@@ -127,7 +128,7 @@ func (f File) request(ctx context.Context, method string, mayLeave bool) (*http.
 		return nil, fmt.Errorf("cannot reach %s: %w", shown(f.URL), errors.Unwrap(err))
 	}
 	if redirected := response.StatusCode/100 == 3; response.StatusCode != http.StatusOK && (mayLeave || !redirected) {
-		return nil, errors.Join(&StatusError{shown(f.URL), response.StatusCode}, response.Body.Close())
+		return nil, errors.Join(&StatusError{shown(f.URL), response.StatusCode, response.Header}, response.Body.Close())
 	}
 	return response, nil
 }

@@ -33,6 +33,8 @@ type Reader struct {
 	line    []byte
 	number  int
 	err     error
+
+	inParts, continues bool // see InParts
 }
 
 // NewReader reads source, and calls it name in errors. It hands over each line as soon as the
@@ -91,14 +93,19 @@ func (r *Reader) Scan() bool {
 	if r.err != nil || r.scanner == nil && !r.start() {
 		return false
 	}
+	newLine := !r.continues
 	more := r.scanner.Scan()
-	// Joining files with cat leaves a mark at the start of a later line too.
-	r.line = bytes.TrimPrefix(r.scanner.Bytes(), []byte(utf8Mark))
+	if r.line = r.scanner.Bytes(); newLine {
+		// Joining files with cat leaves a mark at the start of a later line too.
+		r.line = bytes.TrimPrefix(r.line, []byte(utf8Mark))
+	}
 	err := r.scanner.Err()
 	if !more && err == nil {
 		return false
 	}
-	r.number++
+	if newLine {
+		r.number++
+	}
 	switch {
 	case errors.Is(err, bufio.ErrTooLong) || len(r.line) > MaxBytes:
 		r.err = r.Errorf("longer than the limit of %s; only LF or CRLF ends a line", units.Bytes(MaxBytes))
@@ -120,6 +127,9 @@ func (r *Reader) start() bool {
 	}
 	r.closers = append(r.closers, expanded)
 	r.scanner = bufio.NewScanner(toUTF8(expanded))
+	if r.inParts {
+		r.scanner.Split(r.splitPart)
+	}
 	r.scanner.Buffer(make([]byte, bufferBytes), MaxBytes+len(utf8Mark+"\r\n"))
 	return true
 }

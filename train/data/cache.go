@@ -26,6 +26,8 @@ import (
 //	summary  JSON
 //	trailer  the summary's length as a uint64, then the CRC-32 of all before it
 //
+// Running text has no pairs: all its ids count as target tokens, and its only bound is 0.
+//
 // cacheVersion must rise when this layout changes, and also when the same text would give other
 // ids: a change in how it is parsed, learned from or encoded.
 const (
@@ -39,13 +41,14 @@ const (
 var errDamaged = errors.New("the cache file is damaged")
 
 type summary struct {
-	Version       int
-	Key           string
-	Tokenizer     json.RawMessage
-	Fingerprint   string
-	LongestSource int
-	LongestTarget int
-	Report        Report
+	Version          int
+	Key              string
+	Tokenizer        json.RawMessage
+	Fingerprint      string
+	LongestSource    int
+	LongestTarget    int
+	Report           Report
+	Documents, Bytes int64 `json:",omitempty"` // of running text
 }
 
 func idBytes(vocabulary *tokenizer.Tokenizer) int {
@@ -94,6 +97,20 @@ func (w *cacheWriter) add(source, target []int32) error {
 		w.appendID(tokenizer.EOS)
 		w.lengths = append(w.lengths, uint32(len(side)+1))
 	}
+	return w.writeIDs()
+}
+
+// addText appends running text.
+func (w *cacheWriter) addText(ids []int32) error {
+	w.summary.Report.TargetTokens += int64(len(ids))
+	w.scratch = w.scratch[:0]
+	for _, id := range ids {
+		w.appendID(id)
+	}
+	return w.writeIDs()
+}
+
+func (w *cacheWriter) writeIDs() error {
 	w.fingerprint.Write(w.scratch)
 	_, err := w.out.Write(w.scratch)
 	return err

@@ -99,7 +99,7 @@ func TestAFileThatChangesIsNotCached(t *testing.T) {
 	in, err := openInput(path)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(path, []byte("c\td\ne\tf\n"), 0o600))
-	_, err = buildCache(path+".tokens", "key", []*input{in}, Options{Whitespace: true, MaxLength: 8})
+	_, err = format{write: tokenise}.buildCache(path+".tokens", "key", []*input{in}, Options{Whitespace: true, MaxLength: 8})
 	assert.ErrorContains(t, err, "changed while it was being read")
 	assert.NoError(t, in.file.Close())
 }

@@ -72,9 +72,10 @@ func (c *Corpus) bound(side int) int {
 
 func (c *Corpus) targetLength(pair int32) int { return c.bound(2*int(pair)+2) - c.bound(2*int(pair)+1) }
 
-func (c *Corpus) side(side int) []int32 {
-	start := c.bound(side)
-	ids := make([]int32, c.bound(side+1)-start)
+func (c *Corpus) side(side int) []int32 { return c.between(c.bound(side), c.bound(side+1)) }
+
+func (c *Corpus) between(start, end int) []int32 {
+	ids := make([]int32, end-start)
 	for i := range ids {
 		if stored := c.ids[(start+i)*c.idBytes:]; c.idBytes == 2 {
 			ids[i] = int32(binary.LittleEndian.Uint16(stored))

@@ -13,9 +13,9 @@ import (
 type jsonParser struct{ fields }
 
 func (p *jsonParser) parse(line string) (source, target string, err error) {
-	var object map[string]any
-	if err := json.Unmarshal([]byte(strings.TrimSpace(line)), &object); err != nil {
-		return "", "", fmt.Errorf("not JSON Lines, which has one whole object on each line: %w", err)
+	object, err := parseObject(line)
+	if err != nil {
+		return "", "", err
 	}
 	if inner, nested := object["translation"].(map[string]any); nested {
 		object = inner
@@ -34,6 +34,13 @@ func (p *jsonParser) parse(line string) (source, target string, err error) {
 	}
 	target, err = sentence(object, p.target)
 	return source, target, err
+}
+
+func parseObject(line string) (object map[string]any, err error) {
+	if err := json.Unmarshal([]byte(strings.TrimSpace(line)), &object); err != nil {
+		return nil, fmt.Errorf("not JSON Lines, which has one whole object on each line: %w", err)
+	}
+	return object, nil
 }
 
 // sentence takes null for a blank.

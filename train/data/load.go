@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -17,7 +18,7 @@ func LoadParallel(sourcePath, targetPath string, options Options) (*Corpus, erro
 	if options.SourceField != "" || options.TargetField != "" {
 		return nil, fault.Input("the source and target fields apply to one TSV or JSON Lines file, not to two aligned files")
 	}
-	return load(options, sourcePath, targetPath)
+	return loadPairs(options, sourcePath, targetPath)
 }
 
 // LoadFile loads one file with a pair on each line, as tab-separated values or as JSON Lines; its
@@ -25,9 +26,22 @@ func LoadParallel(sourcePath, targetPath string, options Options) (*Corpus, erro
 //
 // Unless the options name the fields, they are the keys or header names source and target (or src,
 // and tgt or trg), or else the two columns of a TSV file that has no header.
-func LoadFile(path string, options Options) (*Corpus, error) { return load(options, path) }
+func LoadFile(path string, options Options) (*Corpus, error) { return loadPairs(options, path) }
 
-func load(options Options, paths ...string) (*Corpus, error) {
+func loadPairs(options Options, paths ...string) (*Corpus, error) {
+	if options.Tokenizer != nil && options.Tokenizer.ByteLevel() {
+		return nil, fault.Input("a byte-level tokenizer is for language models: it has no ids to begin and end a translation with")
+	}
+	return load(format{write: tokenise}, options, paths...)
+}
+
+// A format is a way from text files to a cache file.
+type format struct {
+	name  string // tells its keys from those of the others; empty for pairs
+	write func(out io.Writer, key string, inputs []*input, options Options) error
+}
+
+func load(f format, options Options, paths ...string) (*Corpus, error) {
 	options, err := options.resolved()
 	if err != nil {
 		return nil, err
@@ -41,20 +55,20 @@ func load(options Options, paths ...string) (*Corpus, error) {
 		defer func() { _ = in.file.Close() }()
 		inputs = append(inputs, in)
 	}
-	key := cacheKey(inputs, options)
+	key := f.name + cacheKey(inputs, options)
 	path, lock, err := lockCache(options.CacheDir, key)
 	if err != nil {
 		if options.CacheDir != "" {
 			return nil, fault.Input("cannot use %s as the cache directory: %w", options.CacheDir, err)
 		}
-		return loadUncached(inputs, options, key)
+		return f.loadUncached(inputs, options, key)
 	}
 	defer func() { _ = lock.Unlock() }()
 
 	corpus, err := openCache(path, key)
 	reused := err == nil
 	if !reused {
-		if corpus, err = buildCache(path, key, inputs, options); err != nil {
+		if corpus, err = f.buildCache(path, key, inputs, options); err != nil {
 			return nil, err
 		}
 	}
@@ -94,23 +108,23 @@ func lockCache(dir, key string) (path string, lock *flock.Flock, err error) {
 
 // loadUncached serves a user with no home directory, as in many containers. The mapping outlives
 // the file's name.
-func loadUncached(inputs []*input, options Options, key string) (*Corpus, error) {
+func (f format) loadUncached(inputs []*input, options Options, key string) (*Corpus, error) {
 	dir, err := os.MkdirTemp("", "espalier-corpus-")
 	if err != nil {
 		return nil, fault.Input("nowhere to write the tokenised corpus; name a cache directory: %w", err)
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	return buildCache(filepath.Join(dir, key), key, inputs, options)
+	return f.buildCache(filepath.Join(dir, key), key, inputs, options)
 }
 
 // buildCache needs the lock. That lets the unfinished file have a fixed name, so that the next
 // load overwrites what a killed one left.
-func buildCache(path, key string, inputs []*input, options Options) (*Corpus, error) {
+func (f format) buildCache(path, key string, inputs []*input, options Options) (*Corpus, error) {
 	file, err := os.Create(path + ".partial")
 	if err != nil {
 		return nil, fmt.Errorf("writing the tokenised corpus: %w", err)
 	}
-	err = errors.Join(tokenise(file, key, inputs, options), file.Sync(), file.Close())
+	err = errors.Join(f.write(file, key, inputs, options), file.Sync(), file.Close())
 	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}

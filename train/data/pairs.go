@@ -19,6 +19,8 @@ type textPair struct {
 
 func (p textPair) blank() bool { return isBlank(p.source) || isBlank(p.target) }
 
+func (p textPair) size() int { return len(p.source) + len(p.target) }
+
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
 
 // readPairs gives each pair to yield, until yield returns false. Two inputs are aligned files,
@@ -26,7 +28,7 @@ func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
 func readPairs(inputs []*input, options Options, yield func(textPair) bool) error {
 	readers := make([]*lines.Reader, len(inputs))
 	for i, in := range inputs {
-		if err := checkHasLines(in); err != nil {
+		if err := checkHasLines(in, in.lines()); err != nil {
 			return err
 		}
 		readers[i] = in.lines()
@@ -64,9 +66,8 @@ func readPairs(inputs []*input, options Options, yield func(textPair) bool) erro
 }
 
 // checkHasLines refuses an empty file, and one that would pass for a single pair since its lines
-// end in CR alone.
-func checkHasLines(in *input) error {
-	reader := in.lines()
+// end in CR alone. It closes the reader.
+func checkHasLines(in *input, reader *lines.Reader) error {
 	defer func() { _ = reader.Close() }()
 	if !reader.Scan() {
 		return cmp.Or(reader.Err(), fault.Input("%s is empty", in.name))

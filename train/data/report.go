@@ -9,6 +9,7 @@ import (
 const (
 	recordedLines = 1000
 	shownLines    = 5
+	notCached     = "; not cached, as the default cache directory cannot be written"
 )
 
 // Report says what loading did with the text.
@@ -62,7 +63,7 @@ func (r Report) String() string {
 		text += "; " + remark
 	}
 	if r.Cache == "" {
-		text += "; not cached, as the default cache directory cannot be written"
+		text += notCached
 	}
 	return text
 }

@@ -85,45 +85,51 @@ func learn(inputs []*input, options Options) (*tokenizer.Tokenizer, error) {
 	return learned, cmp.Or(readErr, err)
 }
 
-// encodePairs encodes on every core, and gives the pairs to accept in file order. Only a few
-// chunks are in memory at a time.
+// encodePairs gives the pairs to accept in file order.
 func encodePairs(inputs []*input, options Options, vocabulary *tokenizer.Tokenizer, accept func(tokenPair) error) error {
+	read := func(yield func(textPair) bool) error { return readPairs(inputs, options, yield) }
+	return encodeInOrder(read, func(pair textPair) tokenPair {
+		if pair.blank() {
+			return tokenPair{line: pair.line}
+		}
+		return tokenPair{vocabulary.Encode(pair.source), vocabulary.Encode(pair.target), pair.line}
+	}, accept)
+}
+
+// encodeInOrder encodes what read yields on every core, and gives the results to accept in the same
+// order. Only a few chunks are in memory at a time.
+func encodeInOrder[T interface{ size() int }, IDs any](read func(yield func(T) bool) error, encode func(T) IDs, accept func(IDs) error) error {
 	var (
-		chunk     []textPair
+		chunk     []T
 		size      int
-		running   []chan []tokenPair
+		running   []chan []IDs
 		acceptErr error
 	)
 	dispatch := func(leaveRunning int) {
-		result := make(chan []tokenPair, 1)
-		go func(chunk []textPair) { result <- encodeChunk(vocabulary, chunk) }(chunk)
-		chunk, size = make([]textPair, 0, len(chunk)), 0
+		result := make(chan []IDs, 1)
+		go func(chunk []T) {
+			encoded := make([]IDs, len(chunk))
+			for i, text := range chunk {
+				encoded[i] = encode(text)
+			}
+			result <- encoded
+		}(chunk)
+		chunk, size = make([]T, 0, len(chunk)), 0
 		for running = append(running, result); len(running) > leaveRunning; running = running[1:] {
-			for _, pair := range <-running[0] {
+			for _, ids := range <-running[0] {
 				if acceptErr == nil {
-					acceptErr = accept(pair)
+					acceptErr = accept(ids)
 				}
 			}
 		}
 	}
-	readErr := readPairs(inputs, options, func(pair textPair) bool {
-		chunk = append(chunk, pair)
-		if size += len(pair.source) + len(pair.target); size >= chunkBytes || len(chunk) == chunkPairs {
+	readErr := read(func(text T) bool {
+		chunk = append(chunk, text)
+		if size += text.size(); size >= chunkBytes || len(chunk) == chunkPairs {
 			dispatch(runtime.GOMAXPROCS(0))
 		}
 		return acceptErr == nil
 	})
 	dispatch(0)
 	return cmp.Or(readErr, acceptErr)
-}
-
-func encodeChunk(vocabulary *tokenizer.Tokenizer, chunk []textPair) []tokenPair {
-	encoded := make([]tokenPair, len(chunk))
-	for i, pair := range chunk {
-		encoded[i].line = pair.line
-		if !pair.blank() {
-			encoded[i].source, encoded[i].target = vocabulary.Encode(pair.source), vocabulary.Encode(pair.target)
-		}
-	}
-	return encoded
 }

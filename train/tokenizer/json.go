@@ -51,8 +51,13 @@ const modelSettings = `
 
 // JSON returns the tokenizer as the text of a tokenizer.json. Equal tokenizers give equal bytes.
 func (t *Tokenizer) JSON() []byte {
-	vocab, merges := make([]string, len(t.pieces)), make([]string, len(t.merges))
-	for id, piece := range t.pieces {
+	outer, settings, pieces := pipeline, modelSettings, t.pieces
+	if t.bytes != nil {
+		added := append([]addedToken{}, t.bytes.added...) // never null
+		outer, settings, pieces = fmt.Sprintf(byteLevelPipeline, quote(added)), byteLevelSettings, pieces[:t.bytes.own]
+	}
+	vocab, merges := make([]string, len(pieces)), make([]string, len(t.merges))
+	for id, piece := range pieces {
 		vocab[id] = fmt.Sprintf("\n%s: %d", quote(piece), id)
 	}
 	for rank, merge := range t.merges {
@@ -65,7 +70,7 @@ func (t *Tokenizer) JSON() []byte {
 "vocab": {%s},
 "merges": [%s]
 }}
-`, pipeline, modelSettings, formatVersion, t.wholeWords, strings.Join(vocab, ","), strings.Join(merges, ","))
+`, outer, settings, formatVersion, t.wholeWords, strings.Join(vocab, ","), strings.Join(merges, ","))
 }
 
 func quote(value any) string {
@@ -90,7 +95,8 @@ func Load(path string) (*Tokenizer, error) {
 }
 
 // Parse reads the text of a tokenizer.json, as [Tokenizer.JSON] writes it or Hugging Face's library
-// saves it again. A file that asks for any other processing is refused, naming the setting.
+// saves it again, or a byte-level one such as GPT-2's.
+// A file that asks for any other processing is refused, naming the setting.
 func Parse(text []byte) (*Tokenizer, error) {
 	t, err := parse(text)
 	if err != nil {
@@ -113,6 +119,9 @@ func parse(text []byte) (*Tokenizer, error) {
 	}
 	if version, stated := settings["espalier_format"]; stated && version != float64(formatVersion) {
 		return nil, fmt.Errorf("it has format %s, and this release reads format %d; upgrade espalier", quote(version), formatVersion)
+	}
+	if cutter, _ := outer["pre_tokenizer"].(map[string]any); cutter["type"] == "ByteLevel" && settings["byte_fallback"] != true {
+		return parseByteLevel(text)
 	}
 	unsupported := append(
 		differences("model.", settings, modelSettings, "espalier_format", "ignore_merges", "vocab", "merges"),
@@ -161,14 +170,9 @@ func (m storedModel) tokenizer() (*Tokenizer, error) {
 			return nil, fmt.Errorf("model.vocab must give %s the id %d", piece, id)
 		}
 	}
-	pieces := make([]string, len(m.Vocab))
-	for _, piece := range slices.Sorted(maps.Keys(m.Vocab)) {
-		id := m.Vocab[piece]
-		if piece == "" || id < 0 || int(id) >= len(pieces) || pieces[id] != "" {
-			return nil, fmt.Errorf("model.vocab gives %q the id %d, but must give each id from 0 to %d to one piece of text",
-				piece, id, len(pieces)-1)
-		}
-		pieces[id] = piece
+	pieces, err := piecesByID(m.Vocab)
+	if err != nil {
+		return nil, err
 	}
 	merges := make([]pair, len(m.Merges))
 	for rank, parts := range m.Merges {
@@ -178,4 +182,17 @@ func (m storedModel) tokenizer() (*Tokenizer, error) {
 		merges[rank] = pair{m.Vocab[parts[0]], m.Vocab[parts[1]]}
 	}
 	return assemble(pieces, merges, m.WholeWords), nil
+}
+
+func piecesByID(vocab map[string]int32) ([]string, error) {
+	pieces := make([]string, len(vocab))
+	for _, piece := range slices.Sorted(maps.Keys(vocab)) {
+		id := vocab[piece]
+		if piece == "" || id < 0 || int(id) >= len(pieces) || pieces[id] != "" {
+			return nil, fmt.Errorf("model.vocab gives %q the id %d, but must give each id from 0 to %d to one piece of text",
+				piece, id, len(pieces)-1)
+		}
+		pieces[id] = piece
+	}
+	return pieces, nil
 }

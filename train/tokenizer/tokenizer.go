@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// The special ids, which are the same in every tokenizer. Encode gives none of them.
+// The special ids, which are the same in every tokenizer but a byte-level one. Encode gives none of them.
 const (
 	Pad = 0
 	Unk = 1
@@ -36,7 +36,8 @@ type Tokenizer struct {
 	ids        map[string]int32
 	merges     []pair // by rank
 	rules      map[pair]rule
-	wholeWords bool // a word that is in the vocabulary is one token, whatever the merges say
+	wholeWords bool       // a word that is in the vocabulary is one token, whatever the merges say
+	bytes      *byteLevel // nil unless it is of GPT-2's kind
 
 	// memo holds recent words by hash. Most words of a text are repeats.
 	memo []atomic.Pointer[encodedWord]
@@ -45,6 +46,7 @@ type Tokenizer struct {
 
 type pair struct{ left, right int32 }
 
+// A rule's rank counts from 1, which leaves the zero value to mean none.
 type rule struct{ rank, merged int32 }
 
 type encodedWord struct {
@@ -60,7 +62,7 @@ func reservedPieces() []string {
 	return pieces
 }
 
-// assemble needs pieces to start with the reserved ones, and to hold the result of every merge.
+// assemble needs pieces to spell every byte, and to hold the result of every merge.
 func assemble(pieces []string, merges []pair, wholeWords bool) *Tokenizer {
 	t := &Tokenizer{
 		pieces: pieces, ids: make(map[string]int32, len(pieces)),
@@ -71,7 +73,7 @@ func assemble(pieces []string, merges []pair, wholeWords bool) *Tokenizer {
 		t.ids[piece] = int32(id)
 	}
 	for rank, merge := range merges {
-		t.rules[merge] = rule{int32(rank), t.ids[pieces[merge.left]+pieces[merge.right]]}
+		t.rules[merge] = rule{int32(rank) + 1, t.ids[pieces[merge.left]+pieces[merge.right]]}
 	}
 	return t
 }
@@ -81,41 +83,50 @@ func (t *Tokenizer) Size() int { return len(t.pieces) }
 
 func words(text string) iter.Seq[string] { return strings.FieldsSeq(norm.NFC.String(text)) }
 
-// Encode returns the ids of text, with no special id added. Blank text has none.
+// Encode returns the ids of text, with no special id added. Blank text has none, unless the tokenizer
+// is byte-level; in that case, text that spells an added token such as <|endoftext|> gives its id.
 func (t *Tokenizer) Encode(text string) []int32 {
 	ids := make([]int32, 0, len(text)/4+1)
+	if t.bytes != nil {
+		return t.appendBytes(ids, text)
+	}
 	for word := range words(text) {
-		slot := &t.memo[maphash.String(t.seed, word)%memoSlots]
-		if known := slot.Load(); known != nil && known.word == word {
-			ids = append(ids, known.ids...)
-			continue
-		}
-		marked := wordStart + word // a copy, so the memo does not keep the whole text alive
-		fresh := t.encodeWord(marked)
-		if len(word) <= memoWordBytes {
-			slot.Store(&encodedWord{marked[len(wordStart):], fresh})
-		}
-		ids = append(ids, fresh...)
+		ids = t.appendWord(ids, word)
 	}
 	return ids
 }
 
+func (t *Tokenizer) appendWord(ids []int32, word string) []int32 {
+	slot := &t.memo[maphash.String(t.seed, word)%memoSlots]
+	if known := slot.Load(); known != nil && known.word == word {
+		return append(ids, known.ids...)
+	}
+	var fresh []int32
+	if t.bytes != nil {
+		fresh = t.encodeWord(string(appendVisible(nil, word)))
+	} else {
+		fresh = t.encodeWord(wordStart + word)
+	}
+	if len(word) <= memoWordBytes {
+		slot.Store(&encodedWord{strings.Clone(word), fresh}) // a copy, so the memo does not keep the whole text alive
+	}
+	return append(ids, fresh...)
+}
+
 // Decode returns the text of ids as one line of valid UTF-8. Pad, BOS and EOS give nothing. Unk,
 // an id outside the vocabulary and bytes that spell no character give U+FFFD.
+//
+// A byte-level tokenizer keeps white space and line ends, and spells out its added tokens.
 func (t *Tokenizer) Decode(ids []int32) string {
-	const replacement = "\uFFFD"
-	var text strings.Builder
+	var spelled []byte
 	for _, id := range ids {
-		switch {
-		case id == Unk || id < 0 || int(id) >= len(t.pieces):
-			text.WriteString(replacement)
-		case id >= MinSize:
-			text.WriteString(t.pieces[id])
-		case id >= firstByte:
-			text.WriteByte(byte(id - firstByte))
-		}
+		spelled = t.appendToken(spelled, id)
 	}
-	return strings.Trim(strings.Map(keepOnLine, strings.ToValidUTF8(text.String(), replacement)), " ")
+	text := strings.ToValidUTF8(string(spelled), replacement)
+	if t.bytes != nil {
+		return text
+	}
+	return strings.Trim(strings.Map(keepOnLine, text), " ")
 }
 
 // keepOnLine turns into a space whatever some reader takes for the end of a line or of the text.
