@@ -8,11 +8,19 @@ import (
 
 // Backward records the gradient of loss with respect to every parameter that it depends on.
 func (g *Graph) Backward(loss *Loss) {
+	if loss != nil && loss.rows != nil {
+		g.session.fail(loss.rows.graph.Err()) // it may have met no value of this session
+	}
 	switch {
+	case g.Err() != nil:
+		return
 	case g.session.options.Optimizer == nil:
 		g.session.fail(errNoOptimizer)
 		return
-	case loss != g.loss || loss == nil:
+	case loss == nil:
+		g.failf("backward", "the loss is nil")
+		return
+	case loss != g.loss:
 		g.failf("backward", "the loss belongs to another graph")
 		return
 	case loss.recorded:
@@ -40,7 +48,7 @@ func (g *Graph) finish() {
 func (g *Graph) onBackward(result Value, record func(grad kernels.Tensor)) {
 	layer := g.layer
 	g.backward = append(g.backward, func() {
-		if result.hasGrad {
+		if result.hasGrad && result.trained && g.Err() == nil {
 			g.layer = layer
 			record(result.grad)
 		}
@@ -107,6 +115,9 @@ func (g *Graph) Layer(name string, body func() Value) Value {
 	g.layer = name
 	result := body()
 	g.layer = outer
+	if result.node != nil {
+		g.session.fail(result.rows.graph.Err())
+	}
 	if outer == "" && g.options.Recompute {
 		steps := slices.Clone(g.steps[first:])
 		g.backward = append(g.backward, func() { g.recompute(steps) })

@@ -31,15 +31,18 @@ func Abs(x Value) Value { return elementwise("abs", kernels.FunctionAbs, x) }
 
 // elementwise records a function of x, with its gradient.
 func elementwise(name string, function kernels.Function, x Value) Value {
+	if standIn, failed := refused(name, x); failed {
+		return standIn
+	}
 	dtype := kernels.Float32
 	switch function {
 	case kernels.FunctionTanh, kernels.FunctionSigmoid, kernels.FunctionGELU, kernels.FunctionSiLU:
 		dtype = x.tensor.DType // an activation lies between two products, and would be rounded anyway
 	}
 	g, y := x.rows.graph, x.rows.value(name, dtype, x.Width(), x.trained)
-	g.Record(&kernels.Elementwise{Live: x.rows.live, Function: function, X: entire(x.tensor), Scale: 1, Out: y.tensor})
+	y.compute(kernels.Elementwise{Function: function, X: entire(x.tensor), Scale: 1})
 
-	at := x
+	at := x // where the slope is taken
 	if function <= kernels.FunctionSqrt {
 		at = y
 	}
@@ -51,6 +54,12 @@ func elementwise(name string, function kernels.Function, x Value) Value {
 
 // entire is t as an input that has a row for each row of the output.
 func entire(t kernels.Tensor) kernels.Broadcast { return kernels.Broadcast{Values: t} }
+
+// compute records op, with n as its result.
+func (n *node) compute(op kernels.Elementwise) {
+	op.Live, op.Out = n.rows.live, n.tensor
+	n.rows.graph.Record(&op)
+}
 
 // receiveTerm records op, with n's gradient as what it adds to.
 func (n *node) receiveTerm(op kernels.Elementwise) {

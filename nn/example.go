@@ -16,8 +16,14 @@ type Example struct {
 	Values map[string]tensor.Tensor // float32, [length, width]
 }
 
+// perExample names the rows of which every example has exactly one, whatever its inputs.
+const perExample = "(a row for each example)"
+
 // length returns the rows of an input, or 0 if there is none of that name.
 func (e Example) length(name string) int {
+	if name == perExample {
+		return 1
+	}
 	if values := e.Values[name]; values != nil && values.Dims() > 0 {
 		return values.Shape()[0]
 	}

@@ -50,6 +50,9 @@ func (in *inputs) liveExamples() kernels.Live {
 // Values declares an input of width columns that is found in [Example.Values].
 func (g *Graph) Values(name string, width int) Value {
 	r := g.rowsOf(name)
+	if width < 1 {
+		return g.refuse("input", "%q would be [%d, %d], but its width must be positive", name, r.Rows, width)
+	}
 	read := func(e Example) ([]float32, error) {
 		return elements[float32](fmt.Sprintf("its input %q", name), e.Values[name], []int{e.length(name), width})
 	}
@@ -57,7 +60,7 @@ func (g *Graph) Values(name string, width int) Value {
 		_, err := read(e)
 		return err
 	})
-	shape := kernels.NewTensor(kernels.Float32, r.Rows, max(width, 1))
+	shape := kernels.NewTensor(kernels.Float32, r.Rows, width)
 	t := add(&g.inputs, shape, func(batch []Example, data []float32) {
 		row := 0
 		for _, e := range batch {

@@ -23,30 +23,21 @@ func (v Value) as(dtype kernels.DType) Value {
 
 // ReLU returns max(x, 0). After a linear layer, [Linear.ApplyReLU] does the same for nothing.
 func ReLU(x Value) Value {
+	if standIn, failed := refused("relu", x); failed {
+		return standIn
+	}
 	return pointwise("relu", x, x.tensor.DType, kernels.Pointwise{Gate: x.tensor})
 }
 
 // Dropout zeroes a random share of x and scales up the rest, in a graph for training. Elsewhere it
 // returns x.
 func Dropout(x Value, rate float64) Value {
+	if standIn, failed := refused("dropout", x); failed {
+		return standIn
+	}
 	dropout := x.rows.dropout(rate)
 	if dropout.Rate == 0 {
 		return x
 	}
 	return pointwise("dropout", x, x.tensor.DType, kernels.Pointwise{Dropout: dropout})
-}
-
-// Add returns a + b.
-func Add(a, b Value) Value {
-	g, y := a.rows.graph, a.rows.value("sum", kernels.Float32, a.Width(), a.trained || b.trained)
-	if a.tensor.Rows != b.tensor.Rows || a.Width() != b.Width() {
-		g.failf("add", "%v and %v differ in shape", a.tensor, b.tensor)
-	}
-	a.rows.match("a sum", b.rows)
-	g.Record(&kernels.Pointwise{Live: a.rows.live, X: a.tensor, Add: b.tensor, Out: y.tensor})
-	g.onBackward(y, func(grad kernels.Tensor) {
-		b.receive(kernels.Pointwise{X: grad})
-		a.inherit(grad)
-	})
-	return y
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/espalier/espalier/kernels"
 )
 
-// rows is what the rows of a value stand for: the positions of one input, example after example.
+// rows is what the rows of a value stand for: the positions of one input, example after example; or
+// else the examples themselves.
 type rows struct {
 	Extent
 	graph *Graph
@@ -18,6 +19,7 @@ type rows struct {
 	// These are planned when first needed.
 	spans kernels.Spans
 	keys  kernels.Tensor
+	owner kernels.Tensor
 }
 
 func (g *Graph) rowsOf(name string) *rows {
@@ -26,6 +28,9 @@ func (g *Graph) rowsOf(name string) *rows {
 		return in.rows[at]
 	}
 	r := &rows{Extent: g.options.Capacity.Inputs[name], graph: g, name: name}
+	if name == perExample {
+		r.Extent = Extent{g.options.Capacity.Examples, 1}
+	}
 	if r.Longest == 0 || r.Longest > r.Rows {
 		r.Longest = r.Rows
 	}
@@ -51,6 +56,9 @@ func (g *Graph) rowsOf(name string) *rows {
 	return r
 }
 
+// exampleRows has a row for each example.
+func (g *Graph) exampleRows() *rows { return g.rowsOf(perExample) }
+
 func (r *rows) total(batch []Example) (count int) {
 	for _, e := range batch {
 		count += e.length(r.name)
@@ -67,6 +75,32 @@ func (r *rows) perRow(fill func(e Example, data []int32)) kernels.Tensor {
 			data = data[length:]
 		}
 	})
+}
+
+// owners gives each row the number of its example in the batch.
+func (r *rows) owners() kernels.Tensor {
+	if r.owner.IsZero() {
+		r.owner = r.graph.inputs.integers(r.Rows, func(batch []Example, data []int32) {
+			data = data[:0]
+			for i, e := range batch {
+				for range e.length(r.name) {
+					data = append(data, int32(i))
+				}
+			}
+		})
+	}
+	return r.owner
+}
+
+// lengths returns a column with each example's number of rows.
+func (r *rows) lengths() Value {
+	examples := r.graph.exampleRows()
+	shape := kernels.NewTensor(kernels.Float32, examples.Rows, 1)
+	return Value{&node{rows: examples, tensor: add(&r.graph.inputs, shape, func(batch []Example, data []float32) {
+		for i, e := range batch {
+			data[i*shape.Stride] = float32(e.length(r.name))
+		}
+	})}}
 }
 
 // sequences says where each example's rows lie.

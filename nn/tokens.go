@@ -40,6 +40,9 @@ func (t Tokens) staged() []int32 {
 // Shifted returns each sequence moved one place to the right, with first in front: what a decoder
 // reads when t is what it should write.
 func (t Tokens) Shifted(first int32) Tokens {
+	if standIn, failed := refused("shifted", t); failed {
+		return Tokens{rows: standIn.rows}
+	}
 	shifted := t
 	shifted.tensor = t.rows.graph.inputs.integers(t.rows.Rows, func(batch []Example, data []int32) {
 		copy(data[1:], t.staged())
@@ -58,6 +61,9 @@ func (t Tokens) Shifted(first int32) Tokens {
 
 // Positions returns 0, 1, 2… along each sequence of t.
 func (t Tokens) Positions() Tokens {
+	if standIn, failed := refused("positions", t); failed {
+		return Tokens{rows: standIn.rows}
+	}
 	return Tokens{
 		rows: t.rows,
 		tensor: t.rows.perRow(func(_ Example, data []int32) {
@@ -70,7 +76,12 @@ func (t Tokens) Positions() Tokens {
 }
 
 // Longest returns the capacity's bound on the length of one sequence.
-func (t Tokens) Longest() int { return t.rows.Longest }
+func (t Tokens) Longest() int {
+	if t.rows == nil {
+		return 0
+	}
+	return t.rows.Longest
+}
 
 // below requires that t's entries can index something with count entries, since kernels do not check.
 func (t Tokens) below(count int, what string) {
@@ -86,6 +97,16 @@ func (t Tokens) below(count int, what string) {
 		}
 		return nil
 	})
+}
+
+// along requires that t has an entry for each of the rows r, which op pairs it with. Where those are the
+// examples, it returns t on them, since the capacity of an input of length 1 need not be theirs.
+func (t Tokens) along(op string, r *rows) Tokens {
+	r.match(op, t.rows)
+	if r.name != perExample {
+		return t
+	}
+	return Tokens{r, r.graph.inputs.integers(r.Rows, func(_ []Example, data []int32) { copy(data, t.staged()) }), t.bounds}
 }
 
 // order lists t's live rows by entry, and by row among equals.

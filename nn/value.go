@@ -9,8 +9,9 @@ import (
 	"github.com/espalier/espalier/kernels"
 )
 
-// A Value is a matrix that a graph will compute: a row for each token of the batch. It has no numbers
-// while the graph is being recorded; [Value.Output] makes them readable after a run.
+// A Value is a matrix that a graph will compute: a row for each token of the batch, or for each
+// example. It has no numbers while the graph is being recorded; [Value.Output] makes them readable after
+// a run.
 type Value struct{ *node }
 
 type node struct {
@@ -27,7 +28,12 @@ type node struct {
 }
 
 // Width returns the number of columns.
-func (v Value) Width() int { return v.tensor.Cols }
+func (v Value) Width() int {
+	if v.node == nil {
+		return 0
+	}
+	return v.tensor.Cols
+}
 
 // temporary plans a tensor with these rows.
 func (r *rows) temporary(name string, dtype kernels.DType, cols int) kernels.Tensor {
@@ -52,6 +58,9 @@ type Output struct {
 
 // Output keeps v to the end of the graph's program, so that it can be read.
 func (v Value) Output() Output {
+	if standIn, failed := refused("output", v); failed {
+		return Output{rows: standIn.rows}
+	}
 	v.rows.graph.session.requireRecording()
 	slotOf(v.tensor).pinned = true
 	return Output{v.rows, v.tensor}
@@ -60,6 +69,9 @@ func (v Value) Output() Output {
 // Read returns the value for the last batch: float32 [rows, width], or for the result of [Linear.ArgMax]
 // int32 [rows]. The batch must have run unsplit, and no other graph of the session since.
 func (o Output) Read() (*tensor.Dense, error) {
+	if o.rows == nil {
+		return nil, errors.New("the zero Output cannot be read: make one with Value.Output")
+	}
 	g := o.rows.graph
 	if err := g.session.running(); err != nil {
 		return nil, err

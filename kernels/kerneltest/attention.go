@@ -102,13 +102,18 @@ func (p packing) spans(b *builder) kernels.Spans {
 	return spans
 }
 
-// operand places values in the rows of the live spans, and garbage in the others.
-func (p packing) operand(b *builder, cols int, deviation float32) kernels.Tensor {
-	t := b.blank(b.operand, p.rows, cols)
+// place puts values in the rows of the live spans, and garbage in the others.
+func (p packing) place(b *builder, dtype kernels.DType, cols int, values source) kernels.Tensor {
+	t := b.blank(dtype, p.rows, cols)
 	for i := range b.liveRows {
-		b.write(t.RowRange(p.starts[i], p.lengths[i]), kernels.Tensor{}, b.factors(deviation))
+		b.write(t.RowRange(p.starts[i], p.lengths[i]), kernels.Tensor{}, values)
 	}
 	return t
+}
+
+// operand is place for the input of a product.
+func (p packing) operand(b *builder, cols int, deviation float32) kernels.Tensor {
+	return p.place(b, b.operand, cols, b.factors(deviation))
 }
 
 type packedAttention struct {

@@ -1,0 +1,28 @@
+package ref
+
+import "github.com/espalier/espalier/kernels"
+
+func init() { register(window) }
+
+// put stores a value, or adds it to what is there.
+func (m matrix) put(r, c int, value float64, accumulate bool) {
+	if accumulate {
+		value += m.at(r, c)
+	}
+	m.set(r, c, value)
+}
+
+func window(_ *device, op *kernels.Window) error {
+	x, out := floats(op.X), floats(op.Out)
+	for r, c := range cells(op.Out.RowRange(0, liveRows(op.Live, op.X.Rows))) {
+		from, value := op.First+c, 0.0
+		if !op.Index.IsZero() {
+			from += int(vector[int32](op.Index)[r])
+		}
+		if from >= 0 && from < op.X.Cols {
+			value = x.at(r, from)
+		}
+		out.put(r, c, value, op.Accumulate)
+	}
+	return nil
+}
