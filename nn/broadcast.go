@@ -12,7 +12,7 @@ func (g *Graph) Parameter(p *Parameter) Value {
 		return g.refuse("parameter", "%s has the shape %v, but only a vector can be a value: a matrix needs a layer", p.name, p.Shape())
 	}
 	r, state := g.exampleRows(), g.session.State(p)
-	y := r.value(p.name, kernels.Float32, p.cols, !state.Grad.IsZero())
+	y := r.value(p.name, kernels.Float32, p.cols, !p.Frozen())
 	y.compute(kernels.Elementwise{X: r.repeated(state.Values), Scale: 1})
 	g.onBackward(y, func(grad kernels.Tensor) {
 		g.Record(&kernels.Sum{Live: r.live, X: grad, Out: g.gradientOf(state)})
