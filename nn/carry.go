@@ -15,15 +15,22 @@ func (s *Session) NewCarry(rows, width int) Carry {
 
 // Store writes the rows of v to the carry's first rows, in order. The batch must run unsplit.
 func (c Carry) Store(v Value) {
+	if _, failed := refused("carry", v); failed {
+		return
+	}
 	g := v.rows.graph
 	if v.tensor.Rows > c.table.Rows || v.Width() != c.table.Cols {
 		g.failf("carry", "the value is %v, but the carry is %v", v.tensor, c.table)
+		return
 	}
 	g.Record(&kernels.Pointwise{Live: v.rows.live, X: v.tensor, Out: c.table.RowRange(0, v.tensor.Rows)})
 }
 
 // Load returns the carry's row for each entry of at, as it was before any Store that is recorded later.
 func (c Carry) Load(at Tokens) Value {
+	if standIn, failed := refused("carry", at); failed {
+		return standIn
+	}
 	at.below(c.table.Rows, "the carry")
 	y := at.rows.value("carried state", kernels.Float32, c.table.Cols, false)
 	at.rows.graph.Record(&kernels.Gather{Live: at.rows.live, Table: c.table, Index: at.tensor, Scale: 1, Out: y.tensor})

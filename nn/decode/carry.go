@@ -1,0 +1,12 @@
+package decode
+
+import "github.com/espalier/espalier/nn"
+
+// Carry passes a recurrent state from each step to the next. first, on Encode, has one row for each
+// sentence. previous, on Step, is each hypothesis's state: its sentence's row of first at the first step,
+// and afterwards its parent's row of the value that keep is given. Call keep once, on Step.
+func (f *Frame) Carry(first nn.Value) (previous nn.Value, keep func(next nn.Value)) {
+	carry := f.session.NewCarry(f.rows, first.Width())
+	carry.Store(first)
+	return carry.Load(f.parent), carry.Store
+}
