@@ -1,5 +1,34 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
 
-func newDataCommand() *cobra.Command { return &cobra.Command{Use: "data", Hidden: true} }
+	"github.com/espalier/espalier/cmd/espalier/internal/dataset"
+	"github.com/espalier/espalier/internal/units"
+)
+
+func newDataCommand() *cobra.Command {
+	return newGroup("data", "Download a public corpus",
+		newCorpusCommand("multi30k", "Download Multi30k, English and German, and check it", dataset.Multi30k))
+}
+
+func newCorpusCommand(name, summary string, corpus dataset.Corpus) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: summary, Long: summary + ".\n\n" + corpus.Credit, Args: arguments()}
+	dir := cmd.Flags().String("out", name, "the `DIR` for its files")
+	cmd.Flags().StringVar(&corpus.Source, "mirror", corpus.Source, "the `URL` of a folder with the same files")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		result(cmd, "%s\n", corpus.Credit)
+		err := corpus.Fetch(cmd.Context(), *dir, func(file dataset.File, downloaded bool) {
+			how := "was there already"
+			if downloaded {
+				how = "downloaded"
+			}
+			note(cmd, "%s, %s: %s", file.Name, units.Bytes(file.Size), how)
+		})
+		if err == nil {
+			result(cmd, "%d files are in %s, and their SHA-256 checksums match; train reads them as they are", len(corpus.Files), *dir)
+		}
+		return err
+	}
+	return cmd
+}

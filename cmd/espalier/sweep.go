@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"os/signal"
@@ -23,6 +24,7 @@ func newSweepCommand() *cobra.Command {
 		Args: arguments(),
 	}
 	flags.register(cmd.Flags())
+	dryRun := cmd.Flags().Bool("dry-run", false, "check the settings and list what is left to do, but do none of it")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		work, planner, err := flags.resolve(cmd)
@@ -30,6 +32,9 @@ func newSweepCommand() *cobra.Command {
 			return err
 		}
 		defer closeInto(&err, planner)
+		if *dryRun {
+			return listPending(cmd, work, *asJSON)
+		}
 		results, err := runSweep(cmd, work)
 		if failure := (sweep.Failure{}); errors.As(err, &failure) {
 			err = childError{err, failure.Status}
@@ -49,6 +54,18 @@ func newSweepCommand() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+func listPending(cmd *cobra.Command, work *sweep.Sweep, asJSON bool) error {
+	tasks, err := work.Pending()
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return show.JSON(cmd.OutOrStdout(), map[string]any{"tasks": tasks})
+	}
+	result(cmd, "%s", cmp.Or(strings.Join(tasks, "\n"), "nothing is left to do"))
+	return nil
 }
 
 // runSweep works to the end, or until a signal, on which the runs save. A second signal kills.

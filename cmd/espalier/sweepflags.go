@@ -277,10 +277,9 @@ func (s *sweepFlags) resolveScoring(cmd *cobra.Command, work *sweep.Sweep, all f
 	} else if len(work.Exams) == 0 {
 		return fault.Input("there is nothing to compare the runs by: give --valid-src with --valid-tgt, or --test-src with --test-tgt")
 	}
-	beam := flagValues{"beam": {strconv.Itoa(s.beam)}}
-	work.ScoreFlags = all.only("device", "precision", "memory-limit").with(beam).arguments()
-	work.Scoring = sweep.Settings{"beam": beam.get("beam")}
-	for name, path := range all.only("test-src", "test-tgt") {
+	work.Beam, work.DeviceFlags = s.beam, all.only("device", "precision", "memory-limit").arguments()
+	work.Scoring = sweep.Settings{"beam": strconv.Itoa(s.beam)}
+	for name, path := range all.only("test-src", "test-tgt", "test-text") {
 		if work.Scoring[name], err = planner.identify(path[0]); err != nil {
 			return err
 		}

@@ -32,8 +32,8 @@ type Quality struct {
 // Halvings places a sparsity on an axis where each step halves what is left, so that 95% and 98% stand apart.
 func Halvings(sparsity float64) float64 { return -math.Log2(1 - sparsity) }
 
-// Sparsities returns 0 and those of the marks, in order, less any that is too near the one before to be labelled.
-func (q Quality) Sparsities() []float64 {
+// Ticks labels sparsity 0 and those of the marks, less any that is too near the one before.
+func (q Quality) Ticks() (ticks []plot.Tick) {
 	all := []float64{0}
 	for _, family := range q.Families {
 		for _, mark := range family.Marks {
@@ -41,13 +41,13 @@ func (q Quality) Sparsities() []float64 {
 		}
 	}
 	slices.Sort(all)
-	gap, apart := Halvings(all[len(all)-1])/12, []float64{0}
+	gap := Halvings(all[len(all)-1]) / 12
 	for _, sparsity := range all {
-		if Halvings(sparsity)-Halvings(apart[len(apart)-1]) > gap {
-			apart = append(apart, sparsity)
+		if at := Halvings(sparsity); ticks == nil || at-ticks[len(ticks)-1].Value > gap {
+			ticks = append(ticks, plot.Tick{Value: at, Label: fmt.Sprintf("%.6g%%", 100*sparsity)})
 		}
 	}
-	return apart
+	return ticks
 }
 
 // FromDense returns a family's marks after the dense one, where each curve starts.
@@ -71,14 +71,11 @@ var glyphs = []draw.GlyphDrawer{draw.CircleGlyph{}, draw.BoxGlyph{}, draw.Pyrami
 func (q Quality) Write(w io.Writer, format string) error {
 	p := plot.New()
 	p.X.Label.Text, p.Y.Label.Text = "Sparsity", q.Score
-	var ticks plot.ConstantTicks
-	for _, sparsity := range q.Sparsities() {
-		ticks = append(ticks, plot.Tick{Value: Halvings(sparsity), Label: fmt.Sprintf("%.6g%%", 100*sparsity)})
-	}
-	p.X.Tick.Marker = ticks
+	p.X.Tick.Marker = plot.ConstantTicks(q.Ticks())
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xE4}, color.Gray{0xE4}
 	p.Add(grid)
+	p.X.Tick.Label.Font.Size, p.Y.Tick.Label.Font.Size = 12, 12
 	p.Legend.Left, p.Legend.XOffs, p.Legend.ThumbnailWidth, p.Legend.Padding = true, vg.Points(10), vg.Points(32), vg.Points(3)
 	for i, family := range q.Families {
 		curve := marks(q.FromDense(family))
@@ -98,8 +95,9 @@ func (q Quality) Write(w io.Writer, format string) error {
 		p.Legend.Add(" dense", level)
 	}
 	if p.Y.Min <= p.Y.Max {
-		margin := 0.08 * (p.Y.Max - p.Y.Min)
-		p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, max(1, p.X.Max), p.Y.Min-margin, p.Y.Max+margin
+		scores := RoundTicks(p.Y.Min, p.Y.Max)
+		p.Y.Tick.Marker, p.Y.Min, p.Y.Max = plot.ConstantTicks(scores), scores[0].Value, scores[len(scores)-1].Value
+		p.X.Min, p.X.Max = 0, max(1, p.X.Max)
 	}
 	return writePlot(w, format, p)
 }

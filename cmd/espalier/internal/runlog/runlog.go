@@ -3,6 +3,7 @@ package runlog
 
 import (
 	"encoding/json"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,7 +14,7 @@ import (
 // Name is the name of the file in a run's directory.
 const Name = "metrics.jsonl"
 
-// A Line has the numbers of one line, by key. A null is absent from it.
+// A Line has the numbers of one line, by key. A null is NaN.
 type Line map[string]float64
 
 // A Log is a run's metrics.
@@ -46,6 +47,8 @@ func parse(text string) (Line, bool) {
 	for key, member := range members {
 		if number, ok := member.(float64); ok {
 			line[key] = number
+		} else if member == nil && key != "step" {
+			line[key] = math.NaN()
 		}
 	}
 	_, ok := line["step"]

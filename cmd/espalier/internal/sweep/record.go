@@ -95,7 +95,7 @@ func (r *Record) save(root string) error {
 
 // begun reports whether the folder holds anything that was learned with its settings.
 func (r *Record) begun(root string) bool {
-	return r.Trained || len(checkpoints(filepath.Join(root, r.Name()))) > 0
+	return r.Trained || HasWeights(filepath.Join(root, r.Name()))
 }
 
 func replace(path string, content []byte) error {

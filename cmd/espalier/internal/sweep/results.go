@@ -20,6 +20,8 @@ const (
 	validLoss        = "valid_loss"
 	validBLEU        = "valid_bleu"
 	testBLEU         = "test_bleu"
+	validPerplexity  = "valid_ppl"
+	testPerplexity   = "test_ppl"
 	shareOfDense     = "share_of_dense"
 	measuredSparsity = "measured_sparsity"
 	seconds          = "seconds"
@@ -35,6 +37,8 @@ type Column struct {
 var columns = []Column{
 	{measuredSparsity, "measured", 2, true},
 	{validLoss, "valid loss", 3, false},
+	{validPerplexity, "valid perplexity", 2, false},
+	{testPerplexity, "test perplexity", 2, false},
 	{validBLEU, "valid BLEU", 2, false},
 	{testBLEU, "test BLEU", 2, false},
 	{shareOfDense, "of dense", 1, true},

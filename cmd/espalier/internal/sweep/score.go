@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +17,8 @@ import (
 // An Exam is text on which each finished model is scored.
 type Exam struct {
 	Name           string // "valid" or "test"
-	Source, Target string // the files for BLEU
+	Source, Target string // the files for BLEU; or else
+	Text           string // the file for perplexity
 }
 
 // score fills in the figures of a trained run.
@@ -36,12 +38,16 @@ func (s *Sweep) score(ctx context.Context, record *Record, threads int) (outcome
 	}
 	figures := map[string]float64{}
 	for key, name := range map[string]string{"valid_loss": validLoss, "sparsity": measuredSparsity, "wall": seconds} {
-		if figure, found := log.Lines[len(log.Lines)-1][key]; found {
+		if figure, found := log.Lines[len(log.Lines)-1][key]; found && !math.IsNaN(figure) {
 			figures[name] = figure
 		}
 	}
 	for _, exam := range s.Exams {
-		if figures[exam.Name+"_bleu"], err = s.bleu(ctx, dir, exam, threads); err != nil {
+		key, measure := exam.Name+"_bleu", s.bleu
+		if exam.Text != "" {
+			key, measure = exam.Name+"_ppl", s.perplexity
+		}
+		if figures[key], err = measure(ctx, dir, exam, threads); err != nil {
 			return "", err
 		}
 	}
@@ -60,7 +66,7 @@ func (s *Sweep) bleu(ctx context.Context, dir string, exam Exam, threads int) (f
 		return 0, err
 	}
 	translations, err := s.call(ctx, dir, []byte(strings.Join(sources, "\n")+"\n"),
-		slices.Concat([]string{"translate", flag("threads", threads)}, s.ScoreFlags, []string{"--", dir})...)
+		slices.Concat([]string{"translate", flag("threads", threads), flag("beam", s.Beam)}, s.DeviceFlags, []string{"--", dir})...)
 	if err != nil {
 		return 0, err
 	}
@@ -71,7 +77,25 @@ func (s *Sweep) bleu(ctx context.Context, dir string, exam Exam, threads int) (f
 	if err != nil {
 		return 0, err
 	}
-	var score struct{ BLEU float64 }
-	err = json.Unmarshal(output, &score)
-	return score.BLEU, err
+	return member(output, "bleu")
+}
+
+func (s *Sweep) perplexity(ctx context.Context, dir string, exam Exam, threads int) (float64, error) {
+	output, err := s.call(ctx, dir, nil,
+		slices.Concat([]string{"eval", "--json", flag("threads", threads), flag("text", exam.Text)}, s.DeviceFlags, []string{"--", dir})...)
+	if err != nil {
+		return 0, err
+	}
+	return member(output, "perplexity")
+}
+
+// member returns a figure from a command's JSON.
+func member(output []byte, key string) (float64, error) {
+	var members map[string]any
+	err := json.Unmarshal(output, &members)
+	figure, found := members[key].(float64)
+	if err == nil && !found {
+		err = fmt.Errorf("the model has no finite %s", key)
+	}
+	return figure, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/espalier/espalier/cmd/espalier/internal/runlog"
 	"github.com/espalier/espalier/internal/fault"
 )
 
@@ -37,10 +38,11 @@ type Sweep struct {
 	// Plan is also asked about the points that earlier sweeps left in Dir.
 	Plan func(Point) (Plan, error)
 
-	Exams      []Exam
-	ScoreFlags []string
-	Scoring    Settings
-	Rescore    bool // whether runs that were scored in another way are scored again, rather than refused
+	Exams       []Exam
+	Beam        int
+	DeviceFlags []string // for scoring
+	Scoring     Settings
+	Rescore     bool // whether runs that were scored in another way are scored again, rather than refused
 
 	Jobs, Cores     int
 	KeepCheckpoints bool
@@ -60,11 +62,9 @@ func (s *Sweep) folder(r *Record) string { return filepath.Join(s.Dir, r.Name())
 // Run does what is left to do, and writes the results of all the runs in the directory that are complete. Where
 // some runs fail, it returns the others' results with a [Failure].
 func (s *Sweep) Run(ctx context.Context) (results Results, err error) {
-	plans := map[Point]Plan{}
-	for _, point := range s.Points {
-		if plans[point], err = s.Plan(point); err != nil {
-			return results, err
-		}
+	plans, err := s.plans()
+	if err != nil {
+		return results, err
 	}
 	if err := os.MkdirAll(s.Dir, 0o777); err != nil {
 		return results, fault.Input("cannot make the sweep's directory: %w", err)
@@ -82,7 +82,7 @@ func (s *Sweep) Run(ctx context.Context) (results Results, err error) {
 		return results, err
 	}
 	tasks := s.tasks(plans, earlier)
-	s.note("sweep: %d runs asked for, %d tasks to do, %d at a time", len(s.Points), len(tasks), s.Jobs)
+	s.note("sweep: runs asked for: %d; tasks left: %d; at a time: %d", len(s.Points), len(tasks), s.Jobs)
 	runTasks(ctx, tasks, s.Jobs, s.Cores, s.note)
 	if ctx.Err() != nil {
 		return results, errors.New("the sweep was stopped; the same command resumes")
@@ -98,6 +98,38 @@ func (s *Sweep) Run(ctx context.Context) (results Results, err error) {
 	}
 	results = Summarize(records)
 	return results, errors.Join(failure(tasks), results.write(s.Dir))
+}
+
+// Pending makes the checks of [Sweep.Run] and names its tasks, but changes nothing.
+func (s *Sweep) Pending() ([]string, error) {
+	plans, err := s.plans()
+	if err != nil {
+		return nil, err
+	}
+	var earlier []*Record
+	if _, absent := os.Stat(s.Dir); absent == nil {
+		if earlier, err = s.earlier(); err != nil {
+			return nil, err
+		}
+	}
+	names := []string{}
+	for _, t := range s.tasks(plans, earlier) {
+		names = append(names, t.name)
+	}
+	return names, nil
+}
+
+func (s *Sweep) plans() (plans map[Point]Plan, err error) {
+	if _, absent := os.Stat(filepath.Join(s.Dir, runlog.Name)); absent == nil {
+		return nil, fault.Input("%s holds a single run: give the sweep a directory of its own", s.Dir)
+	}
+	plans = map[Point]Plan{}
+	for _, point := range s.Points {
+		if plans[point], err = s.Plan(point); err != nil {
+			return nil, err
+		}
+	}
+	return plans, nil
 }
 
 // earlier returns what earlier sweeps have begun, and refuses to mix it with other settings.

@@ -30,6 +30,12 @@ func checkpoints(dir string) (steps []int) {
 	return steps
 }
 
+// HasWeights reports whether the run in dir has saved a model or a checkpoint.
+func HasWeights(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, modelName))
+	return err == nil || len(checkpoints(dir)) > 0
+}
+
 func (s *Sweep) callTrain(ctx context.Context, record *Record, threads int, flags ...string) error {
 	if err := record.save(s.Dir); err != nil {
 		return err
