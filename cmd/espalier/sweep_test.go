@@ -130,10 +130,16 @@ func TestSweepChecksItsInputFirst(t *testing.T) {
 
 func TestOneFailedRunDoesNotEndASweep(t *testing.T) {
 	u := newUser(t)
-	got := u.expect(statusBadInput, sweeping+"--sparsities 0.9,0.5 --cap 0.6", "")
+	const line, obstacle = sweeping + "--sparsities 0.9,0.5", "curve/magnitude-global-0.9-seed1/checkpoints"
+	require.NoError(t, os.MkdirAll(filepath.Dir(u.path(obstacle)), 0o700))
+	u.write(obstacle, "")
+	got := u.expect(statusBadInput, line, "")
 	assert.Contains(t, got.stderr, "training magnitude-global-0.9-seed1 failed")
 	assert.Contains(t, got.stdout, "50%")
 	assert.NotContains(t, got.stdout, "90%")
+
+	require.NoError(t, os.Remove(u.path(obstacle)))
+	assert.Contains(t, u.run(line).stdout, "90%")
 }
 
 func TestSweepResumesAfterAKillAtEachStage(t *testing.T) {
