@@ -1,5 +1,150 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"slices"
+	"time"
 
-func newBenchDecodeCommand() *cobra.Command { return &cobra.Command{Use: "decode", Hidden: true} }
+	"github.com/spf13/cobra"
+
+	"github.com/espalier/espalier/cmd/espalier/internal/option"
+	"github.com/espalier/espalier/cmd/espalier/internal/show"
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/nn/decode"
+	"github.com/espalier/espalier/nn/transformer"
+	"github.com/espalier/espalier/prune"
+)
+
+type decodeResult struct {
+	benchHeader
+	Dense   decodeSpeed `json:"dense"`
+	Sparse  decodeSpeed `json:"sparse"`
+	Speedup float64     `json:"speedup"`
+}
+
+type decodeSpeed struct {
+	Sparsity        float64               `json:"sparsity"`
+	Tokens          int                   `json:"tokens"` // written in one round
+	TokensPerSecond float64               `json:"tokens_per_second"`
+	Profile         []kernels.ProfileLine `json:"profile,omitempty"`
+}
+
+type decodeBench struct {
+	device                          deviceFlags
+	recipe                          recipe
+	sentences, length, beam, rounds int
+	sparsity                        float64
+	pruning                         prune.Config
+	seed                            uint64
+	profile                         bool
+}
+
+func newBenchDecodeCommand() *cobra.Command {
+	b := decodeBench{sentences: 1, length: 20, beam: 1, rounds: 5, sparsity: 0.9, pruning: prune.Config{Scope: prune.Module}}
+	cmd := &cobra.Command{Use: "decode", Short: "Time translation with a random model, dense and then pruned", Args: arguments()}
+	asJSON, flags := jsonFlag(cmd), cmd.Flags()
+	registerPreset(flags, &b.recipe, "the model's sizes")
+	flags.Var(option.Count(&b.sentences, 1), "sentences", "how many are translated at once")
+	flags.Var(option.Count(&b.length, 1), "length", "the tokens of a source")
+	flags.Var(option.Count(&b.beam, 1), "beam", "the width of the search")
+	flags.Var(option.Count(&b.rounds, 1), "rounds", "how often they are translated; the median counts")
+	flags.Var(option.Share(&b.sparsity), "sparsity", "the share of the weights to prune")
+	flags.Var(option.Choice(&b.pruning.Scope, prune.Global, prune.Module), "scope", "the scope of that pruning")
+	flags.Var(option.Text(&b.pruning.Pattern, "PATTERN"), "pattern", "the shape of that pruning, such as 2:4 or block:64x64")
+	profileFlag(flags, &b.profile)
+	registerSeed(flags, &b.seed)
+	b.device.register(flags)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		const mostTokens = 1 << 18
+		if float64(b.sentences)*float64(b.length+1)*float64(b.beam) > mostTokens {
+			return fault.Input("--sentences, --length and --beam make a batch of more than %d tokens", mostTokens)
+		}
+		dev, err := b.device.open(cmd)
+		if err != nil {
+			return err
+		}
+		defer closeInto(&err, dev)
+		r, err := b.run(dev)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return show.JSON(cmd.OutOrStdout(), r)
+		}
+		for _, speed := range []decodeSpeed{r.Dense, r.Sparse} {
+			printProfile(cmd.OutOrStdout(), speed.Profile)
+			result(cmd, "%s at sparsity %s: %s tokens a second", b.recipe, show.Percent(speed.Sparsity), show.Count(int(speed.TokensPerSecond)))
+		}
+		result(cmd, "pruned, it decodes %.2f× as fast, with %d at a time and a beam of %d", r.Speedup, b.sentences, b.beam)
+		return nil
+	}
+	return cmd
+}
+
+func (b *decodeBench) run(dev kernels.Device) (r decodeResult, err error) {
+	r.benchHeader = newBenchHeader(dev.Info())
+	shape, err := transformer.Preset(b.recipe.preset)
+	if err != nil {
+		return r, err
+	}
+	model := transformer.New(shape)
+	session := nn.NewSession(dev, model.Parameters(), nn.Options{Seed: b.seed, MemoryLimit: b.device.memoryLimit})
+	defer closeInto(&err, session)
+	const leastRoom = 8 // A batch has a place for a sentence in every so many of its tokens.
+	translator, err := decode.Attach(session, model, decode.Options{
+		Beam: b.beam, MaxLength: b.length, BatchTokens: b.beam * b.sentences * max(b.length+1, leastRoom),
+	})
+	if err != nil {
+		return r, err
+	}
+	pruner, err := prune.New(session, b.pruning)
+	if err != nil {
+		return r, err
+	}
+	if err := session.Start(); err != nil {
+		return r, err
+	}
+	var sources [][]int32
+	for _, example := range (syntheticSource{vocab: shape.Vocab, length: b.length}).batch(b.seed, b.sentences*b.length) {
+		sources = append(sources, example.Tokens["source"])
+	}
+	if r.Dense, err = b.measure(dev, translator, sources); err != nil {
+		return r, err
+	}
+	event, err := pruner.Prune(prune.Target(b.sparsity))
+	if err != nil {
+		return r, err
+	}
+	r.Sparse, err = b.measure(dev, translator, sources)
+	r.Sparse.Sparsity, r.Speedup = event.Sparsity, r.Sparse.TokensPerSecond/r.Dense.TokensPerSecond
+	return r, err
+}
+
+// measure times whole translations, the encoder included. A random model seldom ends one before the limit.
+func (b *decodeBench) measure(dev kernels.Device, translator *decode.Translator, sources [][]int32) (speed decodeSpeed, err error) {
+	round := func() error {
+		translations, err := translator.Translate(context.Background(), sources)
+		speed.Tokens = len(slices.Concat(translations...))
+		return err
+	}
+	var times []time.Duration
+	for range 1 + b.rounds {
+		start := time.Now()
+		if err := round(); err != nil {
+			return speed, err
+		}
+		times = append(times, time.Since(start))
+	}
+	if speed.Tokens == 0 {
+		return speed, fault.Input("this random model ends every sentence at once, so there is nothing to time: give another --seed")
+	}
+	times = times[1:] // The first round packs the weights and warms the caches.
+	slices.Sort(times)
+	speed.TokensPerSecond = float64(speed.Tokens) / times[len(times)/2].Seconds()
+	if b.profile {
+		speed.Profile, err = profiled(dev, true, round)
+	}
+	return speed, err
+}

@@ -20,6 +20,7 @@ import (
 	"github.com/espalier/espalier/prune"
 	"github.com/espalier/espalier/train"
 	"github.com/espalier/espalier/train/bleu"
+	"github.com/espalier/espalier/train/checkpoint"
 	"github.com/espalier/espalier/train/data"
 )
 
@@ -81,10 +82,15 @@ func (d *demo) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := d.test(cmd, dev, pairs[demoPairs:]); err != nil {
+	exported, err := d.export(filepath.Join(scratch, "export.safetensors"))
+	if err != nil {
+		return err
+	}
+	if err := d.test(cmd, dev, exported.Path, pairs[demoPairs:]); err != nil {
 		return err
 	}
 	trained.print(cmd, dev.Info())
+	result(cmd, "export     %s", exported.size())
 	return nil
 }
 
@@ -139,9 +145,18 @@ func (d *demo) train(cmd *cobra.Command, dev kernels.Device, corpus *data.Corpus
 	return outcome, err
 }
 
-// test translates with the model as it was saved.
-func (d *demo) test(cmd *cobra.Command, dev kernels.Device, pairs []grammar.Pair) (err error) {
-	saved, err := openTransformer(d.dir)
+func (d *demo) export(path string) (_ exportResult, err error) {
+	model, err := checkpoint.OpenModel(d.dir)
+	if err != nil {
+		return exportResult{}, err
+	}
+	defer closeInto(&err, model)
+	return export(model, path, checkpoint.ExportOptions{})
+}
+
+// test translates with the model at path.
+func (d *demo) test(cmd *cobra.Command, dev kernels.Device, path string, pairs []grammar.Pair) (err error) {
+	saved, err := openTransformer(path)
 	if err != nil {
 		return err
 	}

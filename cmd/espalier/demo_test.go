@@ -20,5 +20,6 @@ func TestDemo(t *testing.T) {
 	assert.Greater(t, score, 15.0)
 	assert.Contains(t, got, "sparsity   90.0%")
 	assert.Contains(t, got, "with 0 allocations between")
+	assert.Regexp(t, `export +[0-9.]+ KiB, [4-7]\.\d× smaller`, got)
 	assert.InDelta(t, 0.9, u.json("inspect run")["sparsity"], 1e-4)
 }

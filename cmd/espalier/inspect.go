@@ -10,9 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/espalier/espalier/cmd/espalier/internal/census"
+	"github.com/espalier/espalier/cmd/espalier/internal/prunefile"
 	"github.com/espalier/espalier/cmd/espalier/internal/show"
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/internal/units"
+	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/nn/safetensors"
 	"github.com/espalier/espalier/train/checkpoint"
 )
@@ -26,7 +28,7 @@ const (
 func newInspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "inspect DIR|FILE",
-		Short:   "Show the sparsity of a run, a checkpoint or any safetensors file, by tensor",
+		Short:   "Show the sparsity of a run, a checkpoint, an export or any safetensors file, by tensor",
 		Example: "  espalier inspect run\n  espalier inspect run --mask embed.weight --png embed.png",
 		Args:    arguments("DIR|FILE"),
 	}
@@ -50,6 +52,9 @@ func newInspectCommand() *cobra.Command {
 			return drawMask(cmd, model.Weights, *mask, *picture)
 		}
 		count, err := census.Take(model.Weights)
+		if err == nil && model.Exported != nil {
+			err = countStoredBytes(model.Path, &count)
+		}
 		if err != nil {
 			return err
 		}
@@ -71,17 +76,34 @@ func openWeights(path string) (*checkpoint.Model, error) {
 	if info, err := os.Stat(path); err != nil || info.IsDir() {
 		return checkpoint.OpenModel(path)
 	}
-	file, err := safetensors.Open(path)
-	if err != nil {
-		return nil, err
+	model, err := prunefile.Open(path)
+	if err != nil || model.Weights.Metadata()["espalier.version"] == "" {
+		return model, err
 	}
-	if file.Metadata()["espalier.version"] == "" {
-		return &checkpoint.Model{Path: path, Weights: file}, nil
-	}
-	if err := file.Close(); err != nil {
+	if err := model.Close(); err != nil {
 		return nil, err
 	}
 	return checkpoint.OpenModel(path)
+}
+
+// countStoredBytes gives the sizes that an export's tensors have in its file, not those of their expanded forms.
+func countStoredBytes(path string, count *census.File) error {
+	file, err := safetensors.Open(path)
+	if err != nil {
+		return err
+	}
+	count.Bytes = 0
+	for _, info := range file.Tensors() {
+		count.Bytes += info.Size
+	}
+	for i, t := range count.Tensors {
+		count.Tensors[i].Bytes = 0
+		for _, name := range []string{t.Name, nn.MaskPrefix + t.Name, t.Name + "_orig", t.Name + "_mask"} {
+			part, _ := file.Lookup(name)
+			count.Tensors[i].Bytes += part.Size
+		}
+	}
+	return file.Close()
 }
 
 func printCensus(cmd *cobra.Command, model *checkpoint.Model, count census.File) {

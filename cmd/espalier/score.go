@@ -22,6 +22,7 @@ func newScoreCommand() *cobra.Command {
 		Args:    arguments("REFERENCE"),
 	}
 	asJSON := jsonFlag(cmd)
+	signed := cmd.Flags().Bool("signature", false, "put the settings before the score, as sacreBLEU does for citing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		references, err := lines.ReadFile(args[0])
 		if err != nil {
@@ -43,7 +44,11 @@ func newScoreCommand() *cobra.Command {
 		if *asJSON {
 			return show.JSON(cmd.OutOrStdout(), score)
 		}
-		result(cmd, "%s", score)
+		line := score.String()
+		if *signed {
+			line = strings.Replace(line, " =", "|"+score.Signature+" =", 1)
+		}
+		result(cmd, "%s", line)
 		return nil
 	}
 	return cmd

@@ -12,7 +12,7 @@ import (
 	"github.com/espalier/espalier/internal/lines"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn/decode"
-	"github.com/espalier/espalier/nn/transformer"
+	"github.com/espalier/espalier/translate"
 )
 
 func newTranslateCommand() *cobra.Command {
@@ -21,13 +21,13 @@ func newTranslateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "translate DIR|FILE",
 		Short:   "Translate standard input with a trained model, one line out for each line in",
-		Example: "  espalier translate run < test.en > test.out",
+		Example: "  espalier translate run < test.en > test.out\n  espalier translate model.safetensors --beam 4 < test.en",
 		Args:    arguments("DIR|FILE"),
 	}
 	flags := cmd.Flags()
 	flags.Var(option.Count(&options.Beam, 1), "beam", "the width of the search; 1 is greedy")
 	flags.Var(option.NotNegative(&options.LengthPenalty), "length-penalty", "higher makes a beam favour longer translations")
-	flags.Var(option.Count(&options.BatchTokens, 1), "batch-tokens", "the most source tokens to translate at once")
+	flags.Var(option.Count(&options.BatchTokens, 1), "batch-tokens", "the most source tokens to translate at once, over all the beam")
 	flags.Var(option.Count(&options.MaxLength, 1), "max-length", "a line with more tokens is translated in pieces")
 	where.register(flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -50,7 +50,7 @@ func newTranslateCommand() *cobra.Command {
 
 // translate writes a line for each that it reads. If the input turns bad, the lines before are still written.
 func (s *savedTransformer) translate(dev kernels.Device, options decode.Options, in io.Reader, out io.Writer) (err error) {
-	translator, err := decode.New(dev, transformer.New(s.config), s.Weights, options)
+	translator, err := translate.New(dev, s.Model, options)
 	if err != nil {
 		return err
 	}
@@ -58,14 +58,14 @@ func (s *savedTransformer) translate(dev kernels.Device, options decode.Options,
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 
-	sources, readErr := make(chan []int32), error(nil)
+	sources, readErr := make(chan string), error(nil)
 	go func() {
 		defer close(sources)
 		reader := lines.NewReader(in, standardInput)
 		defer closeInto(&readErr, reader)
 		for reader.Scan() {
 			select {
-			case sources <- s.tokenizer.Encode(reader.Text()):
+			case sources <- reader.Text():
 			case <-ctx.Done():
 				return
 			}
@@ -74,15 +74,11 @@ func (s *savedTransformer) translate(dev kernels.Device, options decode.Options,
 	}()
 
 	for first := range sources {
-		translations, err := translator.Translate(ctx, gather(first, sources))
+		translations, err := translator.Translate(ctx, gather(first, sources)...)
 		if err != nil {
 			return err
 		}
-		var text strings.Builder
-		for _, translation := range translations {
-			text.WriteString(s.tokenizer.Decode(translation) + "\n")
-		}
-		if _, err := io.WriteString(out, text.String()); err != nil {
+		if _, err := io.WriteString(out, strings.Join(translations, "\n")+"\n"); err != nil {
 			return err
 		}
 	}
@@ -91,16 +87,16 @@ func (s *savedTransformer) translate(dev kernels.Device, options decode.Options,
 
 // gather adds to first the sources that follow without a pause. A file thus goes in large batches, while a
 // person, or a program that waits for each answer, gets it at once.
-func gather(first []int32, sources <-chan []int32) [][]int32 {
-	const pause, mostTokens = 5 * time.Millisecond, 1 << 15
-	batch := [][]int32{first}
-	for tokens := len(first); tokens < mostTokens; {
+func gather(first string, sources <-chan string) []string {
+	const pause, mostBytes = 5 * time.Millisecond, 1 << 17
+	batch := []string{first}
+	for size := len(first); size < mostBytes; {
 		select {
 		case source, more := <-sources:
 			if !more {
 				return batch
 			}
-			batch, tokens = append(batch, source), tokens+len(source)+1
+			batch, size = append(batch, source), size+len(source)+1
 		case <-time.After(pause):
 			return batch
 		}

@@ -14,7 +14,8 @@ import (
 // placed is a tensor and the position of its first byte.
 type placed struct {
 	Info
-	offset int64
+	offset  int64
+	compute func(io.Writer) error // takes the place of the offset in a derived file
 }
 
 // header is a checked header, with its tensors in file order and at their offsets in the file.
@@ -113,7 +114,7 @@ func decodeEntry(decoder *json.Decoder, name string) (placed, error) {
 		return placed{}, fmt.Errorf("tensor %q has data_offsets %v, which is no range of bytes", name, value.Offsets)
 	}
 	info := Info{Name: name, DType: value.DType, Shape: value.Shape, Size: value.Offsets[1] - value.Offsets[0]}
-	return placed{info, value.Offsets[0]}, info.checkSize()
+	return placed{Info: info, offset: value.Offsets[0]}, info.checkSize()
 }
 
 // place checks that the tensors tile the file from start to size, and makes their offsets absolute.

@@ -82,11 +82,14 @@ func (f *File) Lookup(name string) (Info, bool) {
 	return info, true
 }
 
-// Reader gives access to the named tensor's bytes without loading them.
+// Reader gives access to the named tensor's bytes without loading them, unless they are derived.
 func (f *File) Reader(name string) (*io.SectionReader, error) {
 	i, found := f.byName[name]
 	if !found {
 		return nil, fault.Input("%s has no tensor %q", f.file.Name(), name)
+	}
+	if f.tensors[i].compute != nil {
+		return f.tensors[i].computed()
 	}
 	return io.NewSectionReader(f.file, f.tensors[i].offset, f.tensors[i].Size), nil
 }

@@ -43,16 +43,22 @@ func Write(w io.Writer, metadata map[string]string, tensors []Tensor) error {
 		return err
 	}
 	for i, tensor := range tensors {
-		counter := countingWriter{writer: buffered}
-		if err := tensor.Write(&counter); err != nil {
-			return fmt.Errorf("writing tensor %q: %w", tensor.Name, err)
-		}
-		if counter.written != sizes[i] {
-			return fmt.Errorf("tensor %q wrote %d bytes, but %s%v takes %d",
-				tensor.Name, counter.written, tensor.DType, tensor.Shape, sizes[i])
+		if err := tensor.writeTo(buffered, sizes[i]); err != nil {
+			return err
 		}
 	}
 	return buffered.Flush()
+}
+
+func (t Tensor) writeTo(w io.Writer, size int64) error {
+	counter := countingWriter{writer: w}
+	if err := t.Write(&counter); err != nil {
+		return fmt.Errorf("writing tensor %q: %w", t.Name, err)
+	}
+	if counter.written != size {
+		return fmt.Errorf("tensor %q wrote %d bytes, but %s%v takes %d", t.Name, counter.written, t.DType, t.Shape, size)
+	}
+	return nil
 }
 
 func encodeHeader(metadata map[string]string, tensors []Tensor) (text []byte, sizes []int64, err error) {

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -33,13 +34,7 @@ func Average(w io.Writer, models ...*Model) error {
 	for _, info := range latest.Weights.Tensors() {
 		switch {
 		case strings.HasPrefix(info.Name, nn.MaskPrefix):
-			tensors = append(tensors, safetensors.Tensor{Info: info, Write: func(w io.Writer) error {
-				mask, err := latest.Weights.Reader(info.Name)
-				if err == nil {
-					_, err = io.Copy(w, mask)
-				}
-				return err
-			}})
+			tensors = append(tensors, latest.Weights.Stored(info.Name))
 		case !archive.Reserved(info.Name):
 			info.DType, info.Size = safetensors.F32, 0 // whatever another tool may have stored the weights as
 			tensors = append(tensors, safetensors.Tensor{Info: info, Write: func(w io.Writer) error {
@@ -47,8 +42,7 @@ func Average(w io.Writer, models ...*Model) error {
 			}})
 		}
 	}
-	model := archive.Model{Kind: latest.Kind, Config: latest.Config, Step: latest.Step}
-	return archive.Write(w, archive.Header{Model: model, Tokenizer: latest.Tokenizer}, tensors)
+	return archive.Write(w, latest.header(), tensors)
 }
 
 func writeMean(w io.Writer, info safetensors.Info, models []*Model, latest *Model) error {
@@ -67,31 +61,13 @@ func writeMean(w io.Writer, info safetensors.Info, models []*Model, latest *Mode
 		}
 		mean = values
 	}
-	kept, err := latest.mask(info)
+	mask, err := archive.ReadMask(latest.Weights, info.Name, info.Shape)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", latest.Path, err)
 	}
 	for i, sum := range sums {
-		if mean[i] = 0; kept(i) {
-			mean[i] = float32(sum / float64(len(models)))
-		}
+		mean[i] = float32(sum / float64(len(models)))
 	}
-	_, err = w.Write(element.Bytes(mean))
+	_, err = w.Write(element.Bytes(mask.Applied(mean)))
 	return err
-}
-
-// mask returns whether each weight of a tensor is kept, by its flat index.
-func (m *Model) mask(weights safetensors.Info) (func(index int) bool, error) {
-	mask, masked := m.Weights.Lookup(nn.MaskPrefix + weights.Name)
-	if !masked {
-		return func(int) bool { return true }, nil
-	}
-	if len(weights.Shape) != 2 || !slices.Equal(mask.Shape, []int{weights.Shape[0], (weights.Shape[1] + 7) / 8}) {
-		return nil, fault.Input("%s: the mask of %q has the shape %v, which does not suit %v", m.Path, weights.Name, mask.Shape, weights.Shape)
-	}
-	bits, err := m.Weights.Bytes(mask.Name)
-	return func(index int) bool {
-		row, column := index/weights.Shape[1], index%weights.Shape[1]
-		return bits[row*mask.Shape[1]+column/8]>>(column%8)&1 == 1
-	}, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/nn/safetensors"
@@ -12,7 +13,7 @@ import (
 	"github.com/espalier/espalier/train/internal/rundir"
 )
 
-// A Model is a saved model, or the model inside a checkpoint.
+// A Model is a saved model, an export, or the model inside a checkpoint.
 type Model struct {
 	Path      string          // the file that was opened
 	Kind      string          // such as "transformer"; empty if the model did not describe itself
@@ -20,11 +21,12 @@ type Model struct {
 	Step      int             // the updates that it was trained for
 	Tokenizer []byte          // a tokenizer.json, or nil
 	Weights   *safetensors.File
-	Warnings  []string // newer files that were passed over as damaged
+	Exported  *ExportOptions // those of an export, whose Weights are expanded as they are read; else nil
+	Warnings  []string       // newer files that were passed over as damaged
 }
 
-// OpenModel opens a model's or a checkpoint's file. Given a run's directory, it opens the saved model,
-// or the newest checkpoint if that is further on. The caller must close the result.
+// OpenModel opens a model's, an export's or a checkpoint's file. Given a run's directory, it opens the
+// saved model, or the newest checkpoint if that is further on. The caller must close the result.
 func OpenModel(path string) (*Model, error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -75,10 +77,29 @@ func wrap(file *archive.File, err error) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Model{
+	model := &Model{
 		Path: file.Path, Kind: file.Model.Kind, Config: file.Model.Config, Step: file.Model.Step,
 		Tokenizer: file.Tokenizer, Weights: file.File,
-	}, nil
+	}
+	if e := file.Export; e != nil {
+		model.Exported = &ExportOptions{Layout: Layout(slices.Index(layouts, e.Layout)), BFloat16: e.DType == safetensors.BF16}
+	}
+	return model, nil
+}
+
+// List returns the paths of a run's checkpoints, oldest first.
+func List(dir string) ([]string, error) {
+	steps, err := rundir.Steps(dir)
+	var paths []string
+	for _, step := range slices.Backward(steps) {
+		paths = append(paths, rundir.CheckpointPath(dir, step))
+	}
+	return paths, err
+}
+
+// header leaves out any training state.
+func (m *Model) header() archive.Header {
+	return archive.Header{Model: archive.Model{Kind: m.Kind, Config: m.Config, Step: m.Step}, Tokenizer: m.Tokenizer}
 }
 
 // Close closes the model's file.

@@ -1,4 +1,4 @@
-// Package archive is the file format of saved models and checkpoints, which docs/formats.md describes.
+// Package archive is the file format of saved models, checkpoints and exports, which docs/formats.md describes.
 package archive
 
 import (
@@ -88,11 +88,12 @@ func Write(w io.Writer, header Header, tensors []safetensors.Tensor) error {
 	return buffered.Flush()
 }
 
-// File is an open model or checkpoint.
+// File is an open model, checkpoint or export.
 type File struct {
 	Header
 	*safetensors.File
-	Path string
+	Path   string
+	Export *Encoding // of an export, whose tensors appear as a saved model's
 }
 
 // Open reads a file's header and, if it is a checkpoint, verifies all of it.
@@ -117,6 +118,10 @@ func (f *File) parse() error {
 		}
 	}
 	switch version, err := strconv.Atoi(metadata[keyVersion]); {
+	case metadata[keyExport] != "":
+		if err := f.expand(metadata[keyExport]); err != nil {
+			return err
+		}
 	case err != nil || version < 1:
 		return errors.New("it is a safetensors file, but not a model or checkpoint that espalier wrote")
 	case version > Version:

@@ -8,17 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
-	"github.com/google/renameio/v2"
 	"gorgonia.org/tensor"
 
+	"github.com/espalier/espalier/cmd/espalier/internal/whole"
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/nn/safetensors"
 	"github.com/espalier/espalier/prune"
+	"github.com/espalier/espalier/train/checkpoint"
 )
 
 // A Job is one file to prune.
@@ -35,12 +35,13 @@ type Result struct {
 }
 
 // Run writes a copy of In that differs only in the pruned weights, and in any masks saved with them.
-// Out appears whole or not at all.
+// An export stays one, in the same layout. Out appears whole or not at all.
 func (j Job) Run(device kernels.Device) (result Result, err error) {
-	file, err := safetensors.Open(j.In)
+	model, err := Open(j.In)
 	if err != nil {
 		return result, err
 	}
+	file := model.Weights
 	defer func() { err = errors.Join(err, file.Close()) }()
 	if file.Metadata()["espalier.run"] != "" {
 		return result, fault.Input("%s is a checkpoint, whose training state and checksum would no longer fit its weights: "+
@@ -56,38 +57,25 @@ func (j Job) Run(device kernels.Device) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	out, err := create(j.Out)
-	if err != nil {
-		return result, err
-	}
-	defer func() { err = errors.Join(err, out.Cleanup(), session.Close()) }()
-	if err := session.Start(); err != nil {
-		return result, err
-	}
-	if result, err = j.prune(file, session, pruner); err != nil {
-		return result, err
-	}
+	defer func() { err = errors.Join(err, session.Close()) }()
+	err = whole.Write(j.Out, func(out io.Writer) (err error) {
+		if err := session.Start(); err != nil {
+			return err
+		}
+		if result, err = j.prune(file, session, pruner); err != nil {
+			return err
+		}
+		if err := write(out, model, session, result.Report); err != nil {
+			return fmt.Errorf("writing %s: %w", j.Out, err)
+		}
+		return nil
+	})
 	result.LeftOut = append(leftOut, result.LeftOut...)
-	if err := write(out, file, session, result.Report); err != nil {
-		return result, fmt.Errorf("writing %s: %w", j.Out, err)
-	}
 	for i, t := range result.Tensors {
 		info, _ := file.Lookup(t.Name)
 		result.Tensors[i].Shape = info.Shape
 	}
-	return result, out.CloseAtomicallyReplace()
-}
-
-func create(path string) (*renameio.PendingFile, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fault.Input("cannot write %s: it exists, and is not a plain file", path)
-	}
-	out, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o666), renameio.WithExistingPermissions())
-	if cause := new(os.PathError); errors.As(err, &cause) {
-		// Its own path is that of the temporary file, which the user never named.
-		return nil, fault.Input("cannot write %s: %w", path, cause.Err)
-	}
-	return out, err
+	return result, err
 }
 
 func (j Job) prune(file *safetensors.File, session *nn.Session, pruner *prune.Pruner) (Result, error) {
@@ -137,8 +125,9 @@ func (j Job) load(file *safetensors.File, session *nn.Session, p *nn.Parameter) 
 	return session.SetMask(p, tensor.New(shape, tensor.WithBacking(kept)))
 }
 
-// write copies file, with zeros for the weights that the session has pruned.
-func write(out io.Writer, file *safetensors.File, session *nn.Session, report prune.Report) error {
+// write copies a file, with zeros for the weights that the session has pruned.
+func write(out io.Writer, in *checkpoint.Model, session *nn.Session, report prune.Report) error {
+	file := in.Weights
 	model, err := session.ModelTensors()
 	if err != nil {
 		return err
@@ -156,19 +145,13 @@ func write(out io.Writer, file *safetensors.File, session *nn.Session, report pr
 	}
 	var tensors []safetensors.Tensor
 	for _, info := range file.Tensors() {
-		t := safetensors.Tensor{Info: info, Write: changed[info.Name]}
-		if t.Write == nil {
-			t.Write = func(w io.Writer) error {
-				reader, err := file.Reader(info.Name)
-				if err == nil {
-					_, err = io.Copy(w, reader)
-				}
-				return err
-			}
+		t := file.Stored(info.Name)
+		if write := changed[info.Name]; write != nil {
+			t.Write = write
 		}
 		tensors = append(tensors, t)
 	}
-	return safetensors.Write(out, file.Metadata(), tensors)
+	return writeLike(out, in, tensors)
 }
 
 // writePruned clears weights in the stored bytes, so that the others keep their bits whatever their type.

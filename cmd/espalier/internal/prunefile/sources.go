@@ -48,16 +48,16 @@ func source[T float32 | bool](path string, read func(*safetensors.File, *nn.Para
 	if path == "" {
 		return prune.Source[T]{}, nil
 	}
-	file, err := safetensors.Open(path)
+	file, err := Open(path)
 	if err != nil {
 		return prune.Source[T]{}, err
 	}
 	return prune.Source[T]{Name: path, Read: func(p *nn.Parameter) ([]T, error) {
-		file, err := safetensors.Open(path)
+		file, err := Open(path)
 		if err != nil {
 			return nil, err
 		}
-		values, err := read(file, p)
+		values, err := read(file.Weights, p)
 		return values, errors.Join(err, file.Close())
 	}}, file.Close()
 }
