@@ -190,3 +190,19 @@ func TestLSTMMistakesAreNamed(t *testing.T) {
 	testbed.Start(t, s)
 	require.ErrorContains(t, g.Run(batch), `an LSTM's starting state pairs "topic", of length 2`)
 }
+
+func TestRoomForLongSequencesCostsAnLSTMOnlyItsCounts(t *testing.T) {
+	planned := func(longest int) int64 {
+		m, extent := newReader(nn.LSTMConfig{Hidden: 32, Layers: 2, Bidirectional: true}), nn.Extent{Rows: 1024, Longest: longest}
+		s := nn.NewSession(testbed.Open(t, "cpu", kernels.FP32), &m.set, nn.Options{Optimizer: nn.SGD{}})
+		g := s.Graph(nn.GraphOptions{Capacity: nn.Capacity{
+			Examples: 64, Inputs: map[string]nn.Extent{"words": extent, "tags": extent, "topic": {Rows: 64}},
+		}})
+		g.Backward(m.tag(g))
+		plan, err := s.Plan()
+		require.NoError(t, err)
+		return plan.Device
+	}
+	const bytesForEachPosition = 16
+	assert.EqualValues(t, (256-16)*bytesForEachPosition, planned(256)-planned(16))
+}
