@@ -9,6 +9,9 @@ import (
 
 // ArgMax returns the class with the highest logit for each row of x, without holding all the logits.
 func (l Linear) ArgMax(x Value) Output {
+	if standIn, failed := refused("argmax", x, l.Weight); failed {
+		return Output{rows: standIn.rows}
+	}
 	x = x.operand()
 	g := x.rows.graph
 	best := g.Temporary("best classes", kernels.Int32, 1, x.rows.Rows)

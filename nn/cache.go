@@ -20,6 +20,9 @@ func (s *Session) NewCache(rows, width int) Cache {
 
 // Store writes each row of keys and values to the cache's row that at names. Those must differ.
 func (c Cache) Store(keys, values Value, at Tokens) {
+	if _, failed := refused("a cache", keys, values, at); failed {
+		return
+	}
 	at.below(c.keys.Rows, "the cache")
 	store := func(v Value, out kernels.Tensor) {
 		v.rows.match("a cache", at.rows)
@@ -32,6 +35,9 @@ func (c Cache) Store(keys, values Value, at Tokens) {
 // Copy lets one sequence take over another's past, as a beam search needs. Each example has one from, to
 // and length, and that many rows are copied. A row that is written must have no other part in the batch's copies.
 func (c Cache) Copy(from, to, length Tokens) {
+	if _, failed := refused("a cache", from, to, length); failed {
+		return
+	}
 	g := from.rows.graph
 	g.inputs.checks = append(g.inputs.checks, func(e Example) error {
 		source, _ := from.bounds(e)
@@ -52,6 +58,9 @@ func (c Cache) Copy(from, to, length Tokens) {
 // Attend is [Attend] on the cache. Each example has one start and one length, of at most longest,
 // which say what rows its queries see.
 func (c Cache) Attend(queries Value, start, length Tokens, longest, heads int) Value {
+	if standIn, failed := refused("a cache", queries, start, length); failed {
+		return standIn
+	}
 	g := queries.rows.graph
 	g.inputs.checks = append(g.inputs.checks, func(e Example) error {
 		first, _ := start.bounds(e)

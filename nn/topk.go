@@ -20,12 +20,15 @@ type Shortlist struct {
 // TopK returns the k likeliest classes for each row of x, or all of them if there are fewer. The softmax
 // is over all the logits, which never leave the device. The cost grows with k, which is meant to be small.
 func (l Linear) TopK(x Value, k int) Shortlist {
+	if standIn, failed := refused("topk", x, l.Weight); failed {
+		return Shortlist{logProbabilities: Output{rows: standIn.rows}}
+	}
 	x = x.operand()
 	g, r := x.rows.graph, x.rows
 	if k < 1 {
-		g.failf("topk", "k is %d, but must be at least 1", k)
+		return Shortlist{logProbabilities: Output{rows: g.refuse("topk", "k is %d, but must be at least 1", k).rows}}
 	}
-	k = max(1, min(k, l.Weight.rows))
+	k = min(k, l.Weight.rows)
 	classes, scores := r.temporary("best classes", kernels.Int32, k), r.temporary("log-probabilities", kernels.Float32, k)
 	slotOf(classes).pinned, slotOf(scores).pinned = true, true
 	l.product(g).inChunks(x, kernels.Float32, func(live kernels.Live, logits kernels.Tensor) {
