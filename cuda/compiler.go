@@ -10,12 +10,12 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"unsafe"
+
+	"github.com/espalier/espalier/internal/libraries"
 )
 
 // A Compiler is an NVRTC library. It needs no GPU and no driver, and is safe for concurrent use.
@@ -35,11 +35,11 @@ func (c *Compiler) Supports(capability int) bool { return slices.Contains(c.arch
 // CUDA_HOME, CUDA_PATH, the active conda and Python environments, and the usual places of a toolkit
 // and of NVIDIA's pip packages.
 func FindCompiler(folders ...string) (*Compiler, error) {
-	libraries := librariesUnder(folders)
+	paths := librariesUnder(folders)
 	if len(folders) == 0 {
-		libraries = defaultLibraries()
+		paths = defaultLibraries()
 	}
-	return findCompiler(libraries, func(*Compiler) error { return nil }, 12)
+	return findCompiler(paths, func(*Compiler) error { return nil }, 12)
 }
 
 var (
@@ -49,51 +49,26 @@ var (
 
 // onLoaderPath must first be called before any NVRTC is loaded from a folder, since from then on the loader
 // answers a bare name with that one.
-var onLoaderPath = sync.OnceValue(func() (libraries []string) {
+var onLoaderPath = sync.OnceValue(func() (paths []string) {
 	for _, name := range libraryNames {
 		if compiler, err := openCompiler(name); err == nil {
-			libraries = append(libraries, compiler.Path)
+			paths = append(paths, compiler.Path)
 		}
 	}
-	return libraries
+	return paths
 })
 
 func defaultLibraries() []string {
-	var roots []string
-	for _, name := range []string{"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"} {
-		if root := os.Getenv(name); root != "" {
-			roots = append(roots, root)
-		}
-	}
-	if home, err := os.UserHomeDir(); err == nil {
-		roots = append(roots, filepath.Join(home, ".local"))
-	}
-	toolkits, _ := filepath.Glob("/usr/local/cuda*") // The pattern is well formed.
-	roots = append(append(roots, toolkits...), "/opt/cuda", "/opt/conda", "/usr/local", "/usr")
-	return slices.Concat(onLoaderPath(), librariesUnder(roots))
+	return slices.Concat(onLoaderPath(), librariesUnder(libraries.Roots()))
 }
 
-func librariesUnder(roots []string) []string {
-	// A root is a name, not a pattern.
-	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
-	var libraries []string
-	for _, root := range roots {
-		root, _ = filepath.Abs(root) // A bare name would send the loader along its own path.
-		for _, folder := range []string{".", "lib64", "lib", "targets/*/lib", "nvidia/*/lib", "lib/python3*/*-packages/nvidia/*/lib"} {
-			for _, name := range libraryNames {
-				found, _ := filepath.Glob(filepath.Join(literal.Replace(root), folder, name))
-				libraries = append(libraries, found...)
-			}
-		}
-	}
-	return libraries
-}
+func librariesUnder(roots []string) []string { return libraries.Under(roots, libraryNames...) }
 
 // findCompiler returns the first library that loads and that fits accepts.
-func findCompiler(libraries []string, fits func(*Compiler) error, recommend int) (*Compiler, error) {
+func findCompiler(paths []string, fits func(*Compiler) error, recommend int) (*Compiler, error) {
 	onLoaderPath()
 	var reasons []string
-	for _, library := range libraries {
+	for _, library := range paths {
 		compiler, err := openCompiler(library)
 		if err == nil {
 			err = fits(compiler)

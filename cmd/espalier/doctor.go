@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/espalier/espalier/cuda"
+	"github.com/espalier/espalier/internal/nccl"
 	"github.com/espalier/espalier/internal/units"
 	"github.com/espalier/espalier/kernels/device"
 )
@@ -14,7 +15,7 @@ import (
 func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Say what was found of driver, NVRTC, GPU, CPU and memory, and what to do about what is missing",
+		Short: "Say what was found of driver, NVRTC, NCCL, GPU, CPU and memory, and what to do about what is missing",
 		Args:  arguments(),
 	}
 	environment := cmd.Flags().Bool("env", false, "print only the environment for building with -tags cuda, ready for eval")
@@ -39,6 +40,7 @@ func examine(report reporter) error {
 		return err
 	}
 	examineGPUs(report)
+	examineNCCL(report)
 	target, err := device.Describe("auto")
 	if err != nil {
 		report("auto", "stops")
@@ -79,6 +81,15 @@ func examineGPUs(report reporter) {
 		compiler, err := gpu.Compiler()
 		reportCompiler(report, compiler, err)
 	}
+}
+
+func examineNCCL(report reporter) {
+	library, err := nccl.Find()
+	if err != nil {
+		report("NCCL", "%v", err)
+		return
+	}
+	report("NCCL", "%s, at %s", library.Version, library.Path)
 }
 
 func reportCompiler(report reporter, compiler *cuda.Compiler, err error) {

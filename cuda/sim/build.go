@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/espalier/espalier/internal/cache"
+	"github.com/espalier/espalier/internal/nccl"
 )
 
 //go:embed native
@@ -67,7 +68,7 @@ func buildKey(compiler []string) (string, error) {
 		return "", fmt.Errorf("it needs a C++ compiler; install g++, or set CXX: %w", err)
 	}
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%q %q %q %q", version, compiler, commonOptions, targets)
+	fmt.Fprintf(hash, "%q %q %q %q %q", version, compiler, commonOptions, targets, nccl.Header)
 	err = fs.WalkDir(sources, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
@@ -87,6 +88,13 @@ func build(folder string, compiler []string) error {
 		return err
 	}
 	if err := os.WriteFile(filepath.Join(folder, "compiler"), []byte(strings.Join(compiler, "\n")), 0o600); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(folder, "native", "driver", "nccl_api.h"), nccl.Header, 0o600); err != nil {
+		return err
+	}
+	// NCCL's stand-in works on the driver's streams and memory, so one library has both names.
+	if err := os.Symlink("libcuda.so.1", filepath.Join(folder, "libnccl.so.2")); err != nil {
 		return err
 	}
 	failures := make([]error, len(targets))

@@ -24,6 +24,15 @@ type GPU interface {
 	Connect(ctx context.Context, id ID, rank, size int) (Link, error)
 }
 
+// AsGPU finds the GPU in a device, which device.Open wraps when it chooses one.
+func AsGPU(dev kernels.Device) (GPU, bool) {
+	if wrapper, ok := dev.(interface{ Unwrap() kernels.Device }); ok {
+		return AsGPU(wrapper.Unwrap())
+	}
+	gpu, ok := dev.(GPU)
+	return gpu, ok
+}
+
 // A Link is one rank's end of a connection. Sum, Join and Close belong to the goroutine that uses the
 // device; Err and Abort may be called from any, at any time.
 type Link interface {
@@ -35,7 +44,8 @@ type Link interface {
 	// the link's calls, and the device's waits and reads, fail with cause: what the device holds may
 	// be half summed. The device can only be closed.
 	Abort(cause error)
-	// Close ends the link, and waits for no peer. Call it once a wait or read has shown that the last
-	// sums have ended; it aborts any that have not. Closing the device closes its link.
+	// Close ends the link. It gives this rank's last sums ten seconds, and then aborts them. It may cut
+	// off a slower rank's, so ranks should first agree that all have seen theirs end. Closing the device
+	// closes its link.
 	Close() error
 }

@@ -36,7 +36,7 @@ var printers = []string{"fmt.Print", "fmt.Printf", "fmt.Println", "os.Stdout", "
 func within(name, folder string) bool { return name == folder || strings.HasPrefix(name, folder+"/") }
 
 func layerOf(t *testing.T, folder string) int {
-	if folder == "internal/fabric" { // A private part of the contract, which back ends fulfil.
+	if within(folder, "internal/fabric") { // A private part of the contract, which back ends fulfil.
 		folder = "kernels"
 	}
 	found := -1

@@ -2,19 +2,8 @@
 // also holds the stand-in's numbers and signatures to NVIDIA's. It prints each check that fails.
 #include <cuda.h>
 #include <pthread.h>
-#include <stdio.h>
 
-static int failures;
-
-static void expect(long got, long want, const char *text) {
-  if (got != want) {
-    printf("%s gave %ld, not %ld\n", text, got, want);
-    failures++;
-  }
-}
-
-#define EXPECT(call, want) expect(call, want, #call)
-#define OK(call) EXPECT(call, CUDA_SUCCESS)
+#include "expect.h"
 
 static void *allocate_on_another_thread(void *unused) {
   CUdeviceptr pointer;

@@ -3,6 +3,7 @@
 package gpu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"unsafe"
@@ -87,7 +88,8 @@ func (b *buffer) ReadLater(offset int64, data []byte) func() error {
 	if err != nil || b.host != nil {
 		return func() error { return err }
 	}
-	return b.device.staging.read(data, from)
+	wait := b.device.staging.read(data, from)
+	return func() error { return cmp.Or(wait(), b.device.broken()) }
 }
 
 func (b *buffer) Close() error {

@@ -3,6 +3,7 @@
 package gpu
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/espalier/espalier/kernels/internal/cublas"
 )
 
-// A device does all its work on one stream, which keeps it in the order of the calls.
+// A device does all its work but the sums over ranks on one stream, which keeps it in the order of the calls.
 type device struct {
 	chip
 	context   *cuda.Context // owns everything below, and frees it on Close
@@ -21,6 +22,7 @@ type device struct {
 	modules   map[string]*cuda.Module
 	functions map[[2]string]*cuda.Function // by module and kernel
 	account   kernels.Memory
+	link      *link // to other ranks; nil if it never had one
 	closed    bool
 
 	digests map[string][sha256.Size]byte // of each module's code
@@ -75,7 +77,7 @@ func (d *device) Info() kernels.Info {
 	return info
 }
 
-func (d *device) Wait() error { return d.stream.Wait() }
+func (d *device) Wait() error { return cmp.Or(d.context.Wait(), d.broken()) }
 
 func (d *device) Memory() (kernels.Memory, error) {
 	free, total, err := d.context.MemoryInfo()
@@ -90,8 +92,14 @@ func (d *device) Close() error {
 		return nil
 	}
 	d.closed, d.account.InUse = true, 0
+	var err error
+	if d.link != nil {
+		if err = d.link.Close(); d.link.stuck {
+			return errLinkStuck // Freeing anything would wait for NCCL.
+		}
+	}
 	d.staging.settleAll()
-	return d.context.Close()
+	return errors.Join(err, d.context.Close())
 }
 
 // translate gives the driver's refusal of memory the type that callers look for.

@@ -224,6 +224,9 @@ func (p *program) Run() error {
 	if p.closed || p.device.closed {
 		return errors.New("the program is closed")
 	}
+	if err := p.device.broken(); err != nil {
+		return err
+	}
 	for b := range p.buffers {
 		if !b.isOpen() {
 			return errors.New("the program uses a buffer that is closed")

@@ -53,8 +53,9 @@ func (d *device) vet(launches []launch) error {
 // verdictOn returns an earlier process's verdict, or holds a trial. The path is where the verdict is
 // kept, if anywhere.
 func (d *device) verdictOn(l launch) (path, verdict string, err error) {
-	// A fault of earlier work must not be blamed on the variant.
-	if err := d.stream.Wait(); err != nil {
+	// A fault of earlier work must not be blamed on the variant. Nor may a sum be left: the trial would wait
+	// for it with the lock held, and so for a rank that may be waiting for the lock.
+	if err := d.Wait(); err != nil {
 		return "", "", err
 	}
 	path, unlock, err := cache.Lock(verdictKind, d.verdictKey(l))

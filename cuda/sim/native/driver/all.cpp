@@ -1,10 +1,11 @@
-// The stand-in libcuda.so.1, as one unit, so that the system's headers are read once.
+// The stand-in libcuda.so.1 and libnccl.so.2, as one unit, so that the system's headers are read once.
 #include "access.cpp"
 #include "block.cpp"
 #include "context.cpp"
 #include "copy.cpp"
 #include "memory.cpp"
 #include "module.cpp"
+#include "nccl.cpp"
 #include "stream.cpp"
 #include "tma.cpp"
 #include "traffic.cpp"

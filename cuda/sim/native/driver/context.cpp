@@ -27,7 +27,6 @@ constexpr Chip kChips[] = {
 };
 
 bool initialised;
-thread_local Context *current_context;
 thread_local Failure last_failure;
 
 int64_t number_from(const char *variable) {

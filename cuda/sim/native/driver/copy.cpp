@@ -7,11 +7,6 @@
 namespace sim {
 namespace {
 
-// A dry run still moves a few figures, such as counts that the host reads back, but touches no large block.
-bool skipped(Address bytes) {
-  return settings.dry && bytes > 64 * 1024;
-}
-
 void require_pinned(Address address, Address bytes) {
   if (!is_pinned(address, bytes)) {
     refuse(ILLEGAL_ADDRESS, "pinned memory was freed before its copy ran");

@@ -163,6 +163,10 @@ void require_device_range(Address address, Address bytes) {
   }
 }
 
+Address offset_in_block(Address address) {
+  return address - block_before(device_blocks, address)->first;
+}
+
 std::string describe(Address address) {
   const Address granule = granule_of(address);
   if (address - sim_address_map.base >= kRegionBytes) {

@@ -35,6 +35,14 @@ void make_accessible(Address start, Address bytes);
 bool is_pinned(Address address, Address bytes);
 void require_device_range(Address address, Address bytes);
 
+// How far an address lies into its block of device memory, which must exist.
+Address offset_in_block(Address address);
+
+// A dry run still moves a few figures, such as counts that the host reads back, but touches no large block.
+inline bool skipped(Address bytes) {
+  return settings.dry && bytes > 64 * 1024;
+}
+
 // Says where an address lies, for a message.
 std::string describe(Address address);
 

@@ -1,10 +1,11 @@
 // The state of the stand-in driver. One lock guards all of it, and kernels run on the thread that waits
-// for them, with the lock held.
+// for them, with the lock held. A thread lets go of it while its work waits for another rank.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -69,6 +70,7 @@ void require_initialised();
 
 // The calling thread's context, which must exist and have no fault.
 Context &current();
+inline thread_local Context *current_context;
 
 // Runs the body of a driver call.
 template <class Body>
@@ -146,6 +148,22 @@ constexpr Handle kDefaultStream = 0;
 // Queues work, or records it if the stream is being captured. Returns whether it was queued.
 bool submit(Handle stream, Work work);
 void finish(Handle stream);
+
+// A point in a stream's work.
+struct Queue;
+struct Mark {
+  std::shared_ptr<Queue> queue;
+  uint64_t position = 0;
+};
+
+// Queues work that depends on other ranks. It is tried again and again, until it returns true.
+Mark submit_collective(Handle stream, std::function<bool()> attempt);
+
+// Runs a stream's work up to the mark.
+void advance(Mark mark);
+
+// The same, from within a stream's work. Returns false if it has to stop for another rank.
+bool reach(const Mark &mark);
 
 // Refuses a call that may wait, and spoils the capture, if one is in progress that forbids it.
 void forbid_in_capture(const char *what, Handle stream = kDefaultStream);

@@ -5,32 +5,35 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <thread>
 
 #include "memory.h"
 
 namespace sim {
-namespace {
-
-// Past this the oldest work runs, as a real launch blocks when the hardware's queue is full.
-constexpr size_t kQueueDepth = 1024;
 
 // A queue outlives its stream for as long as it has work.
 struct Queue {
   const Context *owner;
-  std::deque<std::function<void()>> pending = {};
+  std::deque<std::function<bool()>> pending = {};  // each says whether it has ended
   uint64_t done = 0;
 
   uint64_t end() const { return done + pending.size(); }
 
-  void run_until(uint64_t position) {
-    while (done < position) {
-      const auto run = std::move(pending.front());
-      pending.pop_front();
-      done++;
-      run();
+  // Returns false if it has to stop for another rank.
+  bool run_until(uint64_t position) {
+    for (; done < position; done++, pending.pop_front()) {
+      if (!pending.front()()) {
+        return false;
+      }
     }
+    return true;
   }
 };
+
+namespace {
+
+// Past this the oldest work runs, as a real launch blocks when the hardware's queue is full.
+constexpr size_t kQueueDepth = 1024;
 
 using Graph = std::shared_ptr<std::vector<Work>>;
 
@@ -48,9 +51,8 @@ struct Stream {
 
 using Clock = std::chrono::steady_clock;
 
-struct Event {
-  std::shared_ptr<Queue> queue;  // null until it is recorded
-  uint64_t position = 0;
+// Its queue is null until it is recorded.
+struct Event : Mark {
   std::shared_ptr<Clock::time_point> time;
 };
 
@@ -85,14 +87,14 @@ Stream &stream_of(Handle handle) {
 }
 
 // A fault in the work poisons the context.
-void advance(Queue &queue, uint64_t position) {
+bool try_to_reach(const Mark &mark) {
   Context &context = current();
-  if (queue.done >= position) {
-    return;
+  if (mark.queue->done >= mark.position) {
+    return true;
   }
   const DeviceAccess access(context);
   try {
-    queue.run_until(position);
+    return reach(mark);
   } catch (const Failure &failure) {
     context.fault = failure;
     throw;
@@ -113,7 +115,34 @@ Stream &uncaptured(Handle handle, const char *what) {
   return stream;
 }
 
+void enqueue(const std::shared_ptr<Queue> &queue, std::function<bool()> attempt) {
+  queue->pending.push_back(std::move(attempt));
+  if (queue->pending.size() > kQueueDepth) {
+    advance({queue, queue->done + kQueueDepth / 2});
+  }
+}
+
 }  // namespace
+
+bool reach(const Mark &mark) {
+  return mark.queue->run_until(mark.position);
+}
+
+void advance(Mark mark) {
+  using std::chrono::microseconds;
+  for (microseconds pause(50); !try_to_reach(mark); pause = std::min(2 * pause, microseconds(5000))) {
+    driver_lock.unlock();
+    std::this_thread::sleep_for(pause);
+    driver_lock.lock();
+  }
+}
+
+// It does not wait for room in the queue, since no call of a non-blocking communicator may wait for a peer.
+Mark submit_collective(Handle stream, std::function<bool()> attempt) {
+  const auto queue = uncaptured(stream, "in the simulator, a collective").queue;
+  queue->pending.push_back(std::move(attempt));
+  return {queue, queue->end()};
+}
 
 bool submit(Handle handle, Work work) {
   Stream &stream = stream_of(handle);
@@ -123,17 +152,16 @@ bool submit(Handle handle, Work work) {
   }
   counters->kernels += work.kernels;
   counters->copied_bytes += work.copied_bytes;
-  Queue &queue = *stream.queue;
-  queue.pending.push_back(std::move(work.run));
-  if (queue.pending.size() > kQueueDepth) {
-    advance(queue, queue.done + kQueueDepth / 2);
-  }
+  enqueue(stream.queue, [run = std::move(work.run)] {
+    run();
+    return true;
+  });
   return true;
 }
 
 void finish(Handle handle) {
-  Queue &queue = *stream_of(handle).queue;
-  advance(queue, queue.end());
+  const auto queue = stream_of(handle).queue;
+  advance({queue, queue->end()});
 }
 
 void forbid_in_capture(const char *what, Handle stream) {
@@ -166,9 +194,9 @@ SIM_EXPORT Result cuCtxSynchronize() {
     }
     counters->waits++;
     shuffle(queues.data(), queues.size());
-    for (const auto &queue : queues) {
+    for (const auto &queue : std::vector(queues)) {
       if (queue->owner == &context) {
-        advance(*queue, queue->end());
+        advance({queue, queue->end()});
       }
     }
   });
@@ -198,9 +226,9 @@ SIM_EXPORT Result cuStreamSynchronize(Handle stream) {
 
 SIM_EXPORT Result cuStreamWaitEvent(Handle stream, Handle handle, unsigned) {
   return call([&] {
-    uncaptured(stream, "in the simulator, waiting for an event");
+    const auto queue = uncaptured(stream, "in the simulator, waiting for an event").queue;
     if (const Event event = events[handle]; event.queue) {
-      submit(stream, {[event] { event.queue->run_until(event.position); }});
+      enqueue(queue, [event] { return reach(event); });
     }
   });
 }
@@ -219,7 +247,7 @@ SIM_EXPORT Result cuEventRecord(Handle handle, Handle stream) {
     const auto queue = uncaptured(stream, "in the simulator, recording an event").queue;
     const auto time = std::make_shared<Clock::time_point>();
     submit(stream, {[time] { *time = Clock::now(); }});
-    event = {queue, queue->end(), time};
+    event = {{queue, queue->end()}, time};
   });
 }
 
@@ -228,7 +256,7 @@ SIM_EXPORT Result cuEventSynchronize(Handle handle) {
     forbid_in_capture("waiting for an event");
     counters->waits++;
     if (const Event &event = events[handle]; event.queue) {
-      advance(*event.queue, event.position);
+      advance(event);
     }
   });
 }

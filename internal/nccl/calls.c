@@ -1,0 +1,69 @@
+#define _GNU_SOURCE
+#include "calls.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+static int bind_all(void *handle, espalier_nccl *library) {
+#define BIND(name) &&(library->name = (__typeof__(library->name))dlsym(handle, #name))
+  return handle ESPALIER_NCCL_FUNCTIONS(BIND);
+#undef BIND
+}
+
+int espalier_nccl_open(const char *name, espalier_nccl *library) {
+  void *handle = dlopen(name, RTLD_LAZY);
+  if (!bind_all(handle, library)) {
+    snprintf(library->error, sizeof library->error, "%s", dlerror());
+    // Otherwise the loader would answer the bare name with this one.
+    if (handle) {
+      dlclose(handle);
+    }
+    return 0;
+  }
+  Dl_info info;
+  if (!dladdr((void *)library->ncclGetVersion, &info) || library->ncclGetVersion(&library->version)) {
+    snprintf(library->error, sizeof library->error, "%s does not tell its version", name);
+    return 0;
+  }
+  snprintf(library->path, sizeof library->path, "%s", info.dli_fname);
+  return 1;
+}
+
+ncclResult_t espalier_nccl_new_id(const espalier_nccl *library, ncclUniqueId *id) {
+  return library->ncclGetUniqueId(id);
+}
+
+ncclResult_t espalier_nccl_start(const espalier_nccl *library, ncclComm_t *comm, const ncclUniqueId *id,
+                                 int rank, int size) {
+  // The size leaves out the padding, where later releases have another field.
+  ncclConfig_t config = {
+      .size = offsetof(ncclConfig_t, blocking) + sizeof config.blocking,
+      .magic = ESPALIER_NCCL_MAGIC,
+      .version = ESPALIER_NCCL_OLDEST,
+      .blocking = 0,
+  };
+  return library->ncclCommInitRankConfig(comm, size, *id, rank, &config);
+}
+
+ncclResult_t espalier_nccl_sum(const espalier_nccl *library, ncclComm_t comm, uintptr_t values, size_t count,
+                               void *stream) {
+  return library->ncclAllReduce((void *)values, (void *)values, count, ncclFloat32, ncclSum, comm, stream);
+}
+
+ncclResult_t espalier_nccl_state(const espalier_nccl *library, ncclComm_t comm) {
+  ncclResult_t state;
+  const ncclResult_t result = library->ncclCommGetAsyncError(comm, &state);
+  return result == ncclSuccess ? state : result;
+}
+
+ncclResult_t espalier_nccl_abort(const espalier_nccl *library, ncclComm_t comm) {
+  return library->ncclCommAbort(comm);
+}
+
+const char *espalier_nccl_describe(const espalier_nccl *library, ncclResult_t result) {
+  return library->ncclGetErrorString(result);
+}
+
+const char *espalier_nccl_last_error(const espalier_nccl *library, ncclComm_t comm) {
+  return library->ncclGetLastError(comm);
+}

@@ -1,0 +1,43 @@
+// Calls into a library that was loaded at run time, which Go cannot make directly.
+#pragma once
+
+#include <stdint.h>
+
+#include "api.h"
+
+#define ESPALIER_NCCL_FUNCTIONS(X) \
+  X(ncclGetVersion)                \
+  X(ncclGetUniqueId)               \
+  X(ncclCommInitRankConfig)        \
+  X(ncclAllReduce)                 \
+  X(ncclCommGetAsyncError)         \
+  X(ncclCommAbort)                 \
+  X(ncclGetErrorString)            \
+  X(ncclGetLastError)
+
+typedef struct {
+#define ESPALIER_FIELD(name) __typeof__(name) *name;
+  ESPALIER_NCCL_FUNCTIONS(ESPALIER_FIELD)
+#undef ESPALIER_FIELD
+  int version;
+  char path[4096];
+  char error[4608];  // why it could not be loaded
+} espalier_nccl;
+
+// Loads a library by name or path, for the life of the process. Returns 0 on failure.
+int espalier_nccl_open(const char *name, espalier_nccl *library);
+
+ncclResult_t espalier_nccl_new_id(const espalier_nccl *library, ncclUniqueId *id);
+
+// Starts to make a communicator whose calls do not block.
+ncclResult_t espalier_nccl_start(const espalier_nccl *library, ncclComm_t *comm, const ncclUniqueId *id,
+                                 int rank, int size);
+
+// Starts to sum float32 values in place.
+ncclResult_t espalier_nccl_sum(const espalier_nccl *library, ncclComm_t comm, uintptr_t values, size_t count,
+                               void *stream);
+
+ncclResult_t espalier_nccl_state(const espalier_nccl *library, ncclComm_t comm);
+ncclResult_t espalier_nccl_abort(const espalier_nccl *library, ncclComm_t comm);
+const char *espalier_nccl_describe(const espalier_nccl *library, ncclResult_t result);
+const char *espalier_nccl_last_error(const espalier_nccl *library, ncclComm_t comm);

@@ -1,0 +1,104 @@
+package nccl
+
+/*
+#include <stdlib.h>
+#include "calls.h"
+*/
+import "C"
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+	"time"
+	"unsafe"
+)
+
+// ErrAborted is what a communicator answers once it has been aborted.
+var ErrAborted = errors.New("the NCCL communicator was aborted")
+
+// A Communicator is one rank's end. None of its calls into NCCL blocks, and they take turns, which NCCL asks
+// of a communicator that may be aborted. Err and Abort may be called from any goroutine.
+type Communicator struct {
+	library *Library
+	mutex   sync.Mutex
+	// handle is nil once aborted. It lies in C's memory, where NCCL's threads may still look after Start.
+	handle *C.ncclComm_t
+}
+
+// Start begins to join the other ranks, with the GPU whose primary context is current on this thread.
+// [Communicator.Settle] waits for them. The communicator must in the end be aborted.
+func (l *Library) Start(id ID, rank, size int) (*Communicator, error) {
+	if err := configure(); err != nil {
+		return nil, err
+	}
+	c := &Communicator{library: l, handle: (*C.ncclComm_t)(C.malloc(C.size_t(unsafe.Sizeof(C.ncclComm_t(nil)))))}
+	*c.handle = nil
+	result := C.espalier_nccl_start(l.functions, c.handle, (*C.ncclUniqueId)(unsafe.Pointer(&id)), C.int(rank), C.int(size))
+	if err := l.check("ncclCommInitRankConfig", result, *c.handle); err != nil {
+		return nil, errors.Join(err, c.Abort())
+	}
+	return c, nil
+}
+
+// call reports whether NCCL goes on with the call in the background.
+func (c *Communicator) call(name string, call func(C.ncclComm_t) C.ncclResult_t) (inProgress bool, err error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.handle == nil {
+		return false, ErrAborted
+	}
+	result := call(*c.handle)
+	return result == C.ncclInProgress, c.library.check(name, result, *c.handle)
+}
+
+func (c *Communicator) poll() (inProgress bool, err error) {
+	return c.call("NCCL", func(handle C.ncclComm_t) C.ncclResult_t { return C.espalier_nccl_state(c.library.functions, handle) })
+}
+
+// Err returns the error that NCCL has met in the background, if any.
+func (c *Communicator) Err() error {
+	_, err := c.poll()
+	return err
+}
+
+// Settle waits until the host's part of the last call has ended, or the communicator is aborted.
+func (c *Communicator) Settle() error {
+	// Queuing a sum takes less time than the shortest sleep, and meeting the other ranks takes seconds.
+	for start := time.Now(); ; {
+		if inProgress, err := c.poll(); !inProgress {
+			return err
+		}
+		if time.Since(start) < time.Millisecond {
+			runtime.Gosched()
+		} else {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// Sum gives a CUstream the work of replacing count float32 values on the device with their sums over all
+// ranks. It returns when the work is in the stream, so that an event can follow it.
+func (c *Communicator) Sum(values uintptr, count int64, stream unsafe.Pointer) error {
+	inProgress, err := c.call("ncclAllReduce", func(handle C.ncclComm_t) C.ncclResult_t {
+		return C.espalier_nccl_sum(c.library.functions, handle, C.uintptr_t(values), C.size_t(count), stream)
+	})
+	if inProgress {
+		return c.Settle()
+	}
+	return err
+}
+
+// Abort ends the sums that are under way, which leaves their values undefined, and frees the communicator.
+// It is the only way to free one, since ncclCommDestroy waits for the other ranks.
+func (c *Communicator) Abort() error {
+	c.mutex.Lock()
+	handle := c.handle
+	c.handle = nil
+	c.mutex.Unlock()
+	defer C.free(unsafe.Pointer(handle))
+	if handle == nil || *handle == nil {
+		return nil
+	}
+	return c.library.check("ncclCommAbort", C.espalier_nccl_abort(c.library.functions, *handle), nil)
+}
