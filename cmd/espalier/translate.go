@@ -17,7 +17,7 @@ import (
 
 func newTranslateCommand() *cobra.Command {
 	var where deviceFlags
-	options := decode.Options{Beam: 1, LengthPenalty: decode.UsualLengthPenalty, BatchTokens: 2048, MaxLength: 256}
+	options := decode.Options{Beam: 1, LengthPenalty: 0.6, BatchTokens: 2048, MaxLength: 256}
 	cmd := &cobra.Command{
 		Use:     "translate DIR|FILE",
 		Short:   "Translate standard input with a trained model, one line out for each line in",

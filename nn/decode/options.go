@@ -6,9 +6,6 @@ import (
 	"github.com/espalier/espalier/internal/fault"
 )
 
-// UsualLengthPenalty is the [Options.LengthPenalty] of the paper that introduced the transformer.
-const UsualLengthPenalty = 0.6
-
 // Options are the settings of a [Translator]. The zero value is useful.
 type Options struct {
 	// BatchTokens is how many source tokens are translated at once, by default 2,048. Each counts once
@@ -21,7 +18,8 @@ type Options struct {
 	// Beam is how many hypotheses are kept for each source. The default of 1 is the greedy search.
 	Beam int
 	// LengthPenalty is α: a finished hypothesis of n tokens, its end included, is ranked by its
-	// log-probability divided by ((5+n)/6)^α. Zero ranks by probability alone, which favours short ones.
+	// log-probability divided by ((5+n)/6)^α. Zero ranks by probability alone, which favours short ones;
+	// 0.6 is usual.
 	LengthPenalty float64
 }
 

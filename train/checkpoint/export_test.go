@@ -140,7 +140,7 @@ func TestADamagedOrNewerExportIsRefusedInWords(t *testing.T) {
 		data[len(data)-fromEnd] ^= 1
 		return data
 	}
-	replaced := func(old, new string) []byte { return bytes.Replace(sound, []byte(old), []byte(new), 1) }
+	replaced := func(from, to string) []byte { return bytes.Replace(sound, []byte(from), []byte(to), 1) }
 	for want, data := range map[string][]byte{
 		"an export of version 9, and this release reads up to 1": replaced(`version\":1`, `version\":9`),
 		"whose manifest is damaged":                              replaced(`\"packed\",`, `\"picked\",`),
