@@ -2,11 +2,10 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -74,16 +73,11 @@ func runSweep(cmd *cobra.Command, work *sweep.Sweep) (_ sweep.Results, err error
 		return sweep.Results{}, err
 	}
 	work.Note = func(format string, args ...any) { note(cmd, format, args...) }
-	signal.Ignore(syscall.SIGPIPE)
-	stoppers := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) {
-		stoppers = append(stoppers, syscall.SIGHUP)
-	}
-	signalled, stop := signal.NotifyContext(cmd.Context(), stoppers...)
+	signalled, stop := untilSignal()
 	defer stop()
-	go func() {
-		<-signalled.Done()
+	defer context.AfterFunc(signalled, func() {
 		stop()
-	}()
+		note(cmd, "stopping once the runs have saved; a second signal stops at once")
+	})()
 	return work.Run(signalled)
 }

@@ -33,7 +33,7 @@ func (u *user) glob(pattern string) (names []string) {
 
 func TestSweepMakesTheRunsThatTrainWould(t *testing.T) {
 	u := newUser(t)
-	const grid = sweeping + "--test-src test.src --test-tgt test.tgt --save-every 3 --jobs 2 "
+	const grid = sweeping + "--test-src test.src --test-tgt test.tgt --save-every 3 --jobs 2 --beam 2 "
 	first := u.run(grid + "--sparsities 0,0.5,.50 --scopes global,module")
 	assert.Contains(t, first.stdout, "magnitude, module")
 	for _, name := range []string{"dense-seed1", "magnitude-global-0.5-seed1"} {
@@ -50,7 +50,7 @@ func TestSweepMakesTheRunsThatTrainWould(t *testing.T) {
 	runs := u.json(more)["runs"].([]any)
 	require.Len(t, runs, 4)
 	figures := runs[2].(object)["figures"].(object)
-	translations := u.expect(statusDone, "translate pruned", u.read("test.src")).stdout
+	translations := u.expect(statusDone, "translate pruned --beam 2", u.read("test.src")).stdout
 	assert.Equal(t, translations, u.read("curve/magnitude-module-0.5-seed1/test.out"))
 	assert.Equal(t, u.parse(u.expect(statusDone, "score test.tgt --json", translations).stdout)["bleu"], figures["test_bleu"])
 	assert.Equal(t, u.metrics("pruned")[0]["valid_loss"], figures["valid_loss"])
@@ -174,4 +174,17 @@ func (u *user) awaitLocks(pattern string) {
 		lock := flock.New(u.path(name))
 		require.NoError(u, errors.Join(lock.Lock(), lock.Close()))
 	}
+}
+
+func TestSweepOfLanguageModelsScoresByPerplexity(t *testing.T) {
+	u := newUser(t)
+	const line = "sweep --text train.src --preset micro --context 16 --batch-tokens 64 --steps 20 --sparsities 0,0.5 --out curve "
+	assert.Contains(t, u.expect(statusBadInput, line+"--test-text test.src --beam 2", "").stderr, "--beam would have no effect")
+	runs := u.json(line + "--valid-text test.tgt --test-text test.src")["runs"].([]any)
+	require.Len(t, runs, 2)
+	for key, text := range map[string]string{"valid_ppl": "test.tgt", "test_ppl": "test.src"} {
+		want := u.json("eval curve/magnitude-global-0.5-seed1 --context 16 --text " + text)["perplexity"]
+		assert.Equal(t, want, runs[1].(object)["figures"].(object)[key])
+	}
+	assert.Contains(t, u.read("curve/curve.svg"), "test perplexity")
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"maps"
 	"runtime"
 	"slices"
 	"strconv"
@@ -17,7 +15,6 @@ import (
 	"github.com/espalier/espalier/cmd/espalier/internal/option"
 	"github.com/espalier/espalier/cmd/espalier/internal/sweep"
 	"github.com/espalier/espalier/internal/fault"
-	"github.com/espalier/espalier/internal/lines"
 	"github.com/espalier/espalier/prune"
 )
 
@@ -36,7 +33,7 @@ type sweepFlags struct {
 	training         *pflag.FlagSet
 	pruned           []string
 	test             sweep.Exam
-	beam, jobs       int
+	jobs             int
 	distill, rescore bool
 }
 
@@ -55,9 +52,13 @@ func (s *sweepFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.distill, "distill", false, "make each seed's dense run the teacher of its pruned runs")
 	flags.StringVar(&s.test.Source, "test-src", "", "the `FILE` of source sentences that each model translates at the end")
 	flags.StringVar(&s.test.Target, "test-tgt", "", "the `FILE` of their translations")
-	s.test.Name, s.beam, s.jobs = "test", 1, 1
-	flags.Var(option.Count(&s.beam, 1), "beam", "the width of the search for those, and for the validation text")
-	flags.BoolVar(&s.rescore, "rescore", false, "score finished runs again, if the test text or --beam has changed")
+	flags.StringVar(&s.test.Text, "test-text", "", "or, for language models, the `FILE` on which perplexity is measured")
+	s.test.Name, s.jobs = "test", 1
+	translating := newTranslateCommand().Flags()
+	for _, name := range searchFlags {
+		flags.AddFlag(translating.Lookup(name))
+	}
+	flags.BoolVar(&s.rescore, "rescore", false, "score finished runs again, if the test text or the search has changed")
 	flags.Var(option.Count(&s.jobs, 1), "jobs", "how many runs at once; they share --threads")
 	s.training = newTrainFlagSet()
 	flags.AddFlagSet(s.training)
@@ -67,72 +68,11 @@ func (s *sweepFlags) register(flags *pflag.FlagSet) {
 	}
 }
 
-var flagsNotOfSweeps = []string{"branch", "profile"}
-
-// flagValues are the flags that have been set, as a command line would give them.
-type flagValues map[string][]string
-
-func valuesOf(flags *pflag.FlagSet) flagValues {
-	all := flagValues{}
-	flags.VisitAll(func(flag *pflag.Flag) {
-		if list, isList := flag.Value.(pflag.SliceValue); flag.Changed && isList {
-			all[flag.Name] = list.GetSlice()
-		} else if flag.Changed {
-			all[flag.Name] = []string{flag.Value.String()}
-		}
-	})
-	return all
-}
-
-func (v flagValues) get(name string) string { return strings.Join(v[name], ",") }
-
-// with returns v, overruled by other. That also unsets a flag for which other has an alternative.
-func (v flagValues) with(other flagValues) flagValues {
-	alternatives := [][2]string{{"steps", "epochs"}}
-	for _, axis := range sweepAxes {
-		alternatives = append(alternatives, [2]string{axis.list, axis.single})
-	}
-	merged := maps.Clone(v)
-	for _, pair := range alternatives {
-		if other[pair[0]] != nil || other[pair[1]] != nil {
-			merged = merged.without(pair[:]...)
-		}
-	}
-	maps.Copy(merged, other)
-	return merged
-}
-
-func (v flagValues) without(names ...string) flagValues {
-	rest := maps.Clone(v)
-	maps.DeleteFunc(rest, func(name string, _ []string) bool { return slices.Contains(names, name) })
-	return rest
-}
-
-func (v flagValues) only(names ...string) flagValues {
-	return v.without(slices.Collect(maps.Keys(v.without(names...)))...)
-}
-
-func (v flagValues) arguments() []string {
-	all := []string{}
-	for _, name := range slices.Sorted(maps.Keys(v)) {
-		for _, value := range v[name] {
-			all = append(all, "--"+name+"="+value)
-		}
-	}
-	return all
-}
-
-func flagNames(flags *pflag.FlagSet) (names []string) {
-	flags.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-	return names
-}
-
-// withFile returns the flags that were typed over those that a file sets.
-func withFile(flags *pflag.FlagSet, file config.File, tables ...string) (flagValues, error) {
-	typed := valuesOf(flags)
-	err := file.Apply(flags, tables...)
-	return valuesOf(flags).with(typed), err
-}
+var (
+	flagsNotOfSweeps = []string{"branch", "profile"}
+	searchFlags      = []string{"beam", "length-penalty"} // translate's
+	validationFlags  = []string{"valid-src", "valid-tgt", "valid-corpus", "valid-text"}
+)
 
 // resolve settles the work. The caller must close the planner.
 func (s *sweepFlags) resolve(cmd *cobra.Command) (*sweep.Sweep, *sweepPlanner, error) {
@@ -200,7 +140,7 @@ func (s *sweepFlags) resolvePruned(table config.File) (flagValues, error) {
 	}
 	pruned, err := withFile(flags, table)
 	for name := range pruned {
-		if slices.Contains(flagsOfWholeSweep(), name) || slices.Contains([]string{"valid-src", "valid-tgt", "valid-corpus"}, name) {
+		if slices.Contains(flagsOfWholeSweep(), name) || slices.Contains(validationFlags, name) {
 			return nil, fault.Input("--%s is for the whole sweep, so the pruned runs cannot have their own", name)
 		}
 	}
@@ -259,47 +199,4 @@ func (s *sweepFlags) resolvePoints(all flagValues) (points []sweep.Point, err er
 		}
 	}
 	return points, nil
-}
-
-// resolveScoring checks the text that the models are scored on, so that no fault in it waits for the first of them.
-func (s *sweepFlags) resolveScoring(cmd *cobra.Command, work *sweep.Sweep, all flagValues, planner *sweepPlanner) (err error) {
-	for _, exam := range []sweep.Exam{{Name: "valid", Source: all.get("valid-src"), Target: all.get("valid-tgt")}, s.test} {
-		if exam == (sweep.Exam{Name: exam.Name}) {
-			continue
-		}
-		if err := checkExam(exam); err != nil {
-			return err
-		}
-		work.Exams = append(work.Exams, exam)
-	}
-	if all["valid-corpus"] != nil {
-		note(cmd, "--valid-corpus gives a validation loss; for validation BLEU too, give --valid-src with --valid-tgt")
-	} else if len(work.Exams) == 0 {
-		return fault.Input("there is nothing to compare the runs by: give --valid-src with --valid-tgt, or --test-src with --test-tgt")
-	}
-	work.Beam, work.DeviceFlags = s.beam, all.only("device", "precision", "memory-limit").arguments()
-	work.Scoring = sweep.Settings{"beam": strconv.Itoa(s.beam)}
-	for name, path := range all.only("test-src", "test-tgt", "test-text") {
-		if work.Scoring[name], err = planner.identify(path[0]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func checkExam(exam sweep.Exam) error {
-	if exam.Source == "" || exam.Target == "" {
-		return fault.Input("--%[1]s-src and --%[1]s-tgt need each other", exam.Name)
-	}
-	sources, sourceErr := lines.ReadFile(exam.Source)
-	targets, targetErr := lines.ReadFile(exam.Target)
-	if err := errors.Join(sourceErr, targetErr); err != nil {
-		return err
-	}
-	sources, targets = withoutBlankTail(sources, len(targets)), withoutBlankTail(targets, len(sources))
-	if len(sources) != len(targets) || len(sources) == 0 {
-		return fault.Input("%s has %d lines and %s has %d, but they need the same number, above 0",
-			exam.Source, len(sources), exam.Target, len(targets))
-	}
-	return nil
 }

@@ -121,7 +121,7 @@ func (p *sweepPlanner) resolve(plan *sweep.Plan, values flagValues) (err error) 
 	// A run that starts from a model cannot also branch, and a dense one with patience might end within the prefix.
 	if run.Init == "" && (run.Patience == 0 || run.Prune.Schedule != nil) {
 		prefix := values.without(p.pruning...).without("patience")
-		if values["valid-src"] != nil || values["valid-corpus"] != nil {
+		if len(values.only(validationFlags...)) > 0 {
 			prefix["valid-every"] = []string{strconv.Itoa(cmp.Or(run.ValidEvery, run.SaveEvery))}
 		}
 		plan.Prefix, plan.PrefixFlags, plan.SaveEvery = stepsBeforePruning(run.Prune), prefix.arguments(), run.SaveEvery

@@ -66,7 +66,7 @@ func (s *Sweep) bleu(ctx context.Context, dir string, exam Exam, threads int) (f
 		return 0, err
 	}
 	translations, err := s.call(ctx, dir, []byte(strings.Join(sources, "\n")+"\n"),
-		slices.Concat([]string{"translate", flag("threads", threads), flag("beam", s.Beam)}, s.DeviceFlags, []string{"--", dir})...)
+		slices.Concat([]string{"translate", flag("threads", threads)}, s.TranslateFlags, []string{"--", dir})...)
 	if err != nil {
 		return 0, err
 	}
@@ -82,7 +82,7 @@ func (s *Sweep) bleu(ctx context.Context, dir string, exam Exam, threads int) (f
 
 func (s *Sweep) perplexity(ctx context.Context, dir string, exam Exam, threads int) (float64, error) {
 	output, err := s.call(ctx, dir, nil,
-		slices.Concat([]string{"eval", "--json", flag("threads", threads), flag("text", exam.Text)}, s.DeviceFlags, []string{"--", dir})...)
+		slices.Concat([]string{"eval", "--json", flag("threads", threads), flag("text", exam.Text)}, s.EvalFlags, []string{"--", dir})...)
 	if err != nil {
 		return 0, err
 	}

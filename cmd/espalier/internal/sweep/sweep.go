@@ -38,11 +38,10 @@ type Sweep struct {
 	// Plan is also asked about the points that earlier sweeps left in Dir.
 	Plan func(Point) (Plan, error)
 
-	Exams       []Exam
-	Beam        int
-	DeviceFlags []string // for scoring
-	Scoring     Settings
-	Rescore     bool // whether runs that were scored in another way are scored again, rather than refused
+	Exams                     []Exam
+	TranslateFlags, EvalFlags []string
+	Scoring                   Settings
+	Rescore                   bool // whether runs that were scored in another way are scored again, rather than refused
 
 	Jobs, Cores     int
 	KeepCheckpoints bool
