@@ -1,14 +1,10 @@
 package main
 
 import (
-	"bytes"
-	"path/filepath"
-
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/espalier/espalier/cmd/espalier/internal/report"
-	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/cmd/espalier/internal/whole"
 )
 
 func newReportCommand() *cobra.Command {
@@ -32,12 +28,8 @@ func newReportCommand() *cobra.Command {
 		for _, warning := range gathered.Warnings {
 			note(cmd, "warning: %s", warning)
 		}
-		var page bytes.Buffer
-		if err := gathered.Write(&page); err != nil {
+		if err := whole.Write(*path, gathered.Write); err != nil {
 			return err
-		}
-		if err := renameio.WriteFile(*path, page.Bytes(), 0o666, renameio.WithTempDir(filepath.Dir(*path))); err != nil {
-			return fault.Input("--out %s: %w", *path, err)
 		}
 		result(cmd, "wrote %s", *path)
 		return nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -187,4 +188,17 @@ func TestSweepOfLanguageModelsScoresByPerplexity(t *testing.T) {
 		assert.Equal(t, want, runs[1].(object)["figures"].(object)[key])
 	}
 	assert.Contains(t, u.read("curve/curve.svg"), "test perplexity")
+}
+
+func TestEachScheduleBranchesToItsOwnBits(t *testing.T) {
+	u := newUser(t)
+	for i, schedule := range []string{
+		"--schedule one-shot --prune-end 10 --criterion saliency", "--prune-points 10:0,20:0.5", "--prune-share 0.3 --prune-begin 5",
+		"--rounds 2 --rewind-to 5", "--regrow rigl", "--epochs 1 --batch-tokens 128 --cooldown 0",
+	} {
+		flags := strings.Replace(sweepTraining, "--steps 40", "", strings.Count(schedule, "--epochs")) + schedule + " --sparsity 0.5"
+		u.run(fmt.Sprintf("sweep %s --out curve%d", flags, i))
+		u.run(fmt.Sprintf("train %s --out run%d", flags, i))
+		assert.True(t, u.sameModel(fmt.Sprint("run", i), u.glob(fmt.Sprintf("curve%d/*-0.5-seed1", i))[0]), schedule)
+	}
 }

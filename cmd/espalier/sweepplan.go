@@ -149,25 +149,32 @@ func stepsBeforePruning(resolved prune.Config) int {
 		return number
 	}
 	switch {
-	case settings["masks"] != "":
+	case settings["masks"] != "" || settings["schedule"] == "lottery": // whose snapshot a dense checkpoint lacks
 		return 0
 	case settings["prune-begin"] != "":
 		return max(0, min(step("prune-begin"), step("prune-end")-1))
 	}
-	return max(0, step("prune-end")-1, step("rewind-to")-1)
+	return max(0, step("prune-end")-1)
 }
 
 // settings lists the flags that differ from their defaults, once the preset has filled in its own.
 func (p *sweepPlanner) settings(resolved *pflag.FlagSet, values flagValues, distill bool) (all sweep.Settings, err error) {
 	all = sweep.Settings{}
 	maps.Copy(all, p.model)
+	// What these come to when they are left out depends on other settings, so even their default value is a choice.
+	unsure := []string{"prune-begin"}
+	if values["regrow"] != nil {
+		unsure = append(unsure, "schedule", "prune-end")
+	}
+	if len(values.only("init", "text", config.Flag)) > 0 {
+		unsure = append(unsure, "dropout", "label-smoothing")
+	}
 	resolved.VisitAll(func(flag *pflag.Flag) {
 		value := flag.Value.String()
 		if slices.Contains(flagsOfWholeSweep(), flag.Name) || slices.Contains(flagsOfNoConsequence, flag.Name) {
 			return
 		}
-		// A --prune-begin of 0 is not the default's 0, which stands for a share of the run.
-		if value == flag.DefValue && (!flag.Changed || flag.Name != "prune-begin") {
+		if value == flag.DefValue && (!flag.Changed || !slices.Contains(unsure, flag.Name)) {
 			return
 		}
 		if kind, _ := pflag.UnquoteUsage(flag); strings.Contains(kind, "FILE") {
