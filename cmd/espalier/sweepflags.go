@@ -15,7 +15,6 @@ import (
 	"github.com/espalier/espalier/cmd/espalier/internal/option"
 	"github.com/espalier/espalier/cmd/espalier/internal/sweep"
 	"github.com/espalier/espalier/internal/fault"
-	"github.com/espalier/espalier/prune"
 )
 
 const prunedTable = "pruned"
@@ -147,14 +146,12 @@ func (s *sweepFlags) resolvePruned(table config.File) (flagValues, error) {
 	return pruned, err
 }
 
-// resolvePoints returns the grid, seed by seed, so that a whole curve is there as soon as can be.
+// resolvePoints returns the grid, seed by seed, so that a whole curve is there as soon as can be. A scope or criterion
+// that is left to train is empty.
 func (s *sweepFlags) resolvePoints(all flagValues) (points []sweep.Point, err error) {
 	lists := flagValues{
-		"sparsity": {"0", "0.5", "0.8", "0.9", "0.95", "0.98"}, "scope": {s.training.Lookup("scope").DefValue},
-		"criterion": {prune.Magnitude.String()}, "seed": {s.training.Lookup("seed").DefValue},
-	}
-	if all["scores"] != nil {
-		lists["criterion"] = []string{prune.Supplied.String()}
+		"sparsity": {"0", "0.5", "0.8", "0.9", "0.95", "0.98"}, "scope": {""}, "criterion": {""},
+		"seed": {s.training.Lookup("seed").DefValue},
 	}
 	scratch := newTrainFlagSet()
 	for _, axis := range sweepAxes {

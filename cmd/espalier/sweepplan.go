@@ -24,7 +24,7 @@ import (
 
 // flagsOfNoConsequence may change in the course of a sweep, as they may in that of a run.
 var flagsOfNoConsequence = []string{
-	"log-every", "save-every", "keep", "valid-every", "device", "memory-limit", "cache-dir", "debug",
+	"log-every", "valid-bleu", "save-every", "keep", "valid-every", "device", "memory-limit", "cache-dir", "debug",
 }
 
 // A sweepPlanner turns a point of a sweep into flags for train, and has train's own code check them.
@@ -74,15 +74,15 @@ func (p *sweepPlanner) plan(point sweep.Point) (sweep.Plan, error) {
 		}
 	} else {
 		values = values.with(p.pruned).with(flagValues{
-			"sparsity": {fmt.Sprint(point.Sparsity)}, "scope": {point.Scope}, "criterion": {point.Criterion},
+			"sparsity": {fmt.Sprint(point.Sparsity)}, "scope": strings.Fields(point.Scope), "criterion": strings.Fields(point.Criterion),
 		})
 	}
-	plan := sweep.Plan{Flags: values.arguments(), Distill: p.distill && !point.Dense()}
+	plan := sweep.Plan{Point: point, Flags: values.arguments(), Distill: p.distill && !point.Dense()}
 	err := p.resolve(&plan, values)
 	if err != nil && p.excerpt != "" && strings.Contains(err.Error(), p.excerpt) {
 		return plan, fault.Input("%s", strings.ReplaceAll(err.Error(), p.excerpt, p.original))
 	} else if err != nil {
-		return plan, fmt.Errorf("%s: %w", point.Name(), err)
+		return plan, fmt.Errorf("%s: %w", point, err)
 	}
 	return plan, nil
 }
@@ -118,6 +118,7 @@ func (p *sweepPlanner) resolve(plan *sweep.Plan, values flagValues) (err error) 
 	if run.Prune, err = run.Prune.Resolve(run.Steps); err != nil {
 		return err
 	}
+	plan.Point.Scope, plan.Point.Criterion = run.Prune.Settings()["scope"], run.Prune.Settings()["criterion"]
 	// A run that starts from a model cannot also branch, and a dense one with patience might end within the prefix.
 	if run.Init == "" && (run.Patience == 0 || run.Prune.Schedule != nil) {
 		prefix := values.without(p.pruning...).without("patience")

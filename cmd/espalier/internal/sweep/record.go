@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/google/renameio/v2"
 
@@ -52,6 +53,14 @@ func (m Method) Family() string {
 type Point struct {
 	Method
 	Seed uint64 `json:"seed"`
+}
+
+// String describes a point, of which the scope and criterion may not be settled yet.
+func (p Point) String() string {
+	if p.Dense() {
+		return "the dense run"
+	}
+	return strings.Join(strings.Fields(fmt.Sprint("the run of sparsity ", p.Sparsity, " ", p.Criterion, " ", p.Scope)), " ")
 }
 
 // Name is the name of the run's folder.

@@ -18,6 +18,7 @@ import (
 
 // A Plan says how to train one point.
 type Plan struct {
+	Point    Point    // with the scope and criterion that train chooses, if none was named
 	Flags    []string // for train, less the directory, the threads and where it branches
 	Settings Settings
 	// Distill makes the dense run of the point's seed its teacher. That run must be an earlier point.
@@ -118,15 +119,18 @@ func (s *Sweep) Pending() ([]string, error) {
 	return names, nil
 }
 
-func (s *Sweep) plans() (plans map[Point]Plan, err error) {
+// plans also completes the points.
+func (s *Sweep) plans() (map[Point]Plan, error) {
 	if _, absent := os.Stat(filepath.Join(s.Dir, runlog.Name)); absent == nil {
 		return nil, fault.Input("%s holds a single run: give the sweep a directory of its own", s.Dir)
 	}
-	plans = map[Point]Plan{}
-	for _, point := range s.Points {
-		if plans[point], err = s.Plan(point); err != nil {
+	plans := map[Point]Plan{}
+	for i, point := range s.Points {
+		plan, err := s.Plan(point)
+		if err != nil {
 			return nil, err
 		}
+		s.Points[i], plans[plan.Point] = plan.Point, plan
 	}
 	return plans, nil
 }
