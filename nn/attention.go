@@ -10,14 +10,19 @@ func Attend(queries, keys, values Value, heads int) Value {
 
 // AttendCausally is Attend where each query sees only the keys up to its own position.
 func AttendCausally(queries, keys, values Value, heads int) Value {
-	queries.rows.match("causal attention", keys.rows)
 	return attend(queries, keys, values, heads, true)
 }
 
 func attend(q, k, v Value, heads int, causal bool) Value {
-	q, k, v = q.operand(), k.operand(), v.operand()
+	if standIn, failed := refused("attention", q, k, v); failed {
+		return standIn
+	}
 	g := q.rows.graph
-	k.rows.match("attention", v.rows)
+	if causal {
+		q.rows.match("causal attention", k.rows)
+	}
+	pairRows("attention", "attention", k, v)
+	q, k, v = q.operand(), k.operand(), v.operand()
 	y, op := recordAttention(q, k.rows.sequences(), k.tensor, v.tensor, heads, causal)
 	y.trained = q.trained || k.trained || v.trained
 

@@ -109,10 +109,7 @@ func (n *node) overwritten() (part kernels.Tensor, done func()) {
 // unit that [GraphOptions.Recompute] computes again.
 func (g *Graph) Layer(name string, body func() Value) Value {
 	outer, first := g.layer, len(g.steps)
-	if outer != "" {
-		name = outer + "." + name
-	}
-	g.layer = name
+	g.layer = within(outer, name)
 	result := body()
 	g.layer = outer
 	if result.node != nil {
@@ -123,6 +120,14 @@ func (g *Graph) Layer(name string, body func() Value) Value {
 		g.backward = append(g.backward, func() { g.recompute(steps) })
 	}
 	return result
+}
+
+// within returns the full name of a layer inside outer, which may be none.
+func within(outer, name string) string {
+	if outer == "" {
+		return name
+	}
+	return outer + "." + name
 }
 
 // recompute records steps again, into new slots that later ops then read. The old ones are thus free

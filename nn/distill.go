@@ -74,6 +74,9 @@ func (g *Graph) Distill(loss func(*Graph) *Loss, share float64) {
 	g.options.Training, g.layer = false, "teacher"
 	recorded := loss(g)
 	g.options, g.layer, g.backward, g.loss = options, "", g.backward[:backward], nil
+	if recorded != nil && recorded.rows != nil {
+		g.session.fail(recorded.rows.graph.Err())
+	}
 	if recorded == nil || recorded.head.x.node == nil {
 		g.failf("distill", "the teacher's loss is not a cross-entropy")
 		return

@@ -16,14 +16,20 @@ func NewLayerNorm(set *Parameters, name string, width int) LayerNorm {
 }
 
 // Apply returns the layer's output for x, rounded as a linear layer's input is.
-func (l LayerNorm) Apply(x Value) Value { return l.apply(x, x.rows.graph.session.info.Operand) }
+func (l LayerNorm) Apply(x Value) Value { return l.apply(x, true) }
 
 // ApplyFloat32 is Apply without the rounding, for an output that carries the residual stream.
-func (l LayerNorm) ApplyFloat32(x Value) Value { return l.apply(x, kernels.Float32) }
+func (l LayerNorm) ApplyFloat32(x Value) Value { return l.apply(x, false) }
 
-func (l LayerNorm) apply(x Value, dtype kernels.DType) Value {
+func (l LayerNorm) apply(x Value, rounded bool) Value {
+	if standIn, failed := refused("layernorm", x, l.Gain, l.Bias); failed {
+		return standIn
+	}
 	x = x.as(kernels.Float32)
-	g, r := x.rows.graph, x.rows
+	g, r, dtype := x.rows.graph, x.rows, kernels.Float32
+	if rounded {
+		dtype = g.session.info.Operand
+	}
 	gain, bias := g.session.State(l.Gain), g.session.State(l.Bias)
 	y, stats := r.value("norm", dtype, x.Width(), true), r.temporary("norm statistics", kernels.Float32, 2)
 	g.Record(&kernels.LayerNorm{

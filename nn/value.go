@@ -35,6 +35,8 @@ func (v Value) Width() int {
 	return v.tensor.Cols
 }
 
+func isTrained(v Value) bool { return v.trained }
+
 // temporary plans a tensor with these rows.
 func (r *rows) temporary(name string, dtype kernels.DType, cols int) kernels.Tensor {
 	t := r.graph.Temporary(name, dtype, r.Rows, cols)

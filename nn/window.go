@@ -22,7 +22,7 @@ func Concatenate(first Value, rest ...Value) Value {
 			dtype = kernels.Float32
 		}
 	}
-	y := r.value("concatenation", dtype, starts[len(parts)], slices.ContainsFunc(parts, func(v Value) bool { return v.trained }))
+	y := r.value("concatenation", dtype, starts[len(parts)], slices.ContainsFunc(parts, isTrained))
 	for i, part := range parts {
 		g.Record(&kernels.Window{Live: r.live, X: part.tensor, First: -starts[i], Accumulate: i > 0, Out: y.tensor})
 	}

@@ -54,6 +54,7 @@ func (d *device) ScratchBytes(op kernels.Op) int64 {
 type program struct {
 	device  *device
 	calls   []C.struct_call
+	goCalls []goCall
 	labels  []label // of each call
 	scratch kernels.Tensor
 	buffers map[*buffer]bool
@@ -165,11 +166,22 @@ func (p *program) Run() error {
 			return errClosed
 		}
 	}
-	C.espalier_run(d.machine, address(p.scratch), unsafe.SliceData(p.calls), C.int(len(p.calls)), d.profile != nil)
+	next := 0
+	for i := range p.goCalls {
+		call := &p.goCalls[i]
+		p.runC(p.calls[next:call.at])
+		p.runGo(call)
+		next = call.at + 1
+	}
+	p.runC(p.calls[next:])
 	if d.profile != nil {
 		d.record(p)
 	}
 	return nil
+}
+
+func (p *program) runC(calls []C.struct_call) {
+	C.espalier_run(p.device.machine, address(p.scratch), unsafe.SliceData(calls), C.int(len(calls)), p.device.profile != nil)
 }
 
 func (p *program) release() {

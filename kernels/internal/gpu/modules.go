@@ -63,11 +63,14 @@ func (c chip) compileModules(compiler *cuda.Compiler, launches []launch) (map[st
 }
 
 func (c chip) compileModule(compiler *cuda.Compiler, l launch) (*cuda.Binary, error) {
-	text, err := sources.ReadFile(l.source)
-	if err != nil {
-		return nil, err
+	source := cuda.Source{Name: l.source, Text: l.text, Headers: sources, Defines: map[string]string{}}
+	if l.text == "" {
+		text, err := sources.ReadFile(l.source)
+		if err != nil {
+			return nil, err
+		}
+		source.Text = string(text)
 	}
-	source := cuda.Source{Name: l.source, Text: string(text), Headers: sources, Defines: map[string]string{}}
 	for name, value := range l.defines {
 		source.Defines[name] = strconv.Itoa(value)
 	}

@@ -56,6 +56,7 @@ type dim struct{ x, y, z int }
 // A launch is one run of a kernel. It starts when the one before it has ended.
 type launch struct {
 	source      string // the .cu file
+	text        string // its content, if it is not one of ours
 	defines     defines
 	kernel      string // an extern "C" function
 	grid, block dim    // only a grid's x may pass 65,535
