@@ -23,7 +23,7 @@ import (
 const (
 	blank, symbols = 0, 8
 	width          = 16
-	steps          = 120
+	steps          = 48
 )
 
 type model struct {
