@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/prune"
 	"github.com/espalier/espalier/train/internal/archive"
 	"github.com/espalier/espalier/train/internal/rundir"
 )
@@ -58,6 +59,14 @@ func openTrunk(path string) (*archive.File, error) {
 	return stored, err
 }
 
+func isLottery(schedule prune.Schedule) bool {
+	switch schedule.(type) {
+	case prune.Lottery, *prune.Lottery:
+		return true
+	}
+	return false
+}
+
 // checkBranch returns why this run's first steps would not have been the trunk's.
 func (t *Trainer) checkBranch(trunk state) error {
 	dense := maps.Clone(t.state.Settings)
@@ -70,6 +79,8 @@ func (t *Trainer) checkBranch(trunk state) error {
 		return fmt.Errorf("it is at step %d, and the run has only %d", trunk.Step, t.config.Steps)
 	case t.pruner.ActsBy(trunk.Step):
 		return fmt.Errorf("it is at step %d, by when this run's pruning has begun; name an earlier checkpoint", trunk.Step)
+	case isLottery(t.config.Prune.Schedule):
+		return errors.New("a lottery keeps a snapshot of the weights, which a dense checkpoint lacks; start it afresh")
 	case t.config.Cooldown > 0 && trunk.Horizon != t.config.Steps && trunk.Step > cooling:
 		return fmt.Errorf("it is at step %d, and the two runs' learning rates part after step %d", trunk.Step, cooling)
 	}

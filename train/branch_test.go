@@ -32,6 +32,7 @@ func TestABranchIsTheRunThatMadeEveryStepItself(t *testing.T) {
 		"it must be dense":                       func(j *job) { j.Branch = checkpointOf(whole.Dir, 5) },
 		"learning rates part after step 4":       func(j *job) { j.Steps = 30 },
 		"holds no training state to branch from": func(j *job) { j.Branch = trunk.Dir + "/model.safetensors" },
+		"a lottery keeps a snapshot":             func(j *job) { j.Prune.Schedule = prune.Lottery{Final: 0.5, Length: 10, RewindTo: 8, Rounds: 2} },
 		"holds no checkpoint":                    func(j *job) { j.Branch = t.TempDir() },
 	} {
 		j := variant()

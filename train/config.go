@@ -5,8 +5,10 @@ import (
 	"math"
 
 	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/prune"
+	"github.com/espalier/espalier/train/dist"
 )
 
 // A Model is something to train.
@@ -70,7 +72,12 @@ type Config struct {
 	SaveEvery int    // by default 1,000
 	Keep      int    // how many of the latest checkpoints stay, beside the best; by default 3
 
-	MemoryLimit int64 // in bytes; by default what the device has free
+	// World makes this one of several ranks, which each take a part of every batch. All must make the same
+	// calls with the same data and settings, but for Dir, MemoryLimit, Debug and the callbacks. Only rank 0
+	// writes files, runs the scorers and calls OnNotice.
+	World *dist.World
+
+	MemoryLimit int64 // in bytes; by default what the device has free, which ranks on one CPU divide
 	Debug       bool  // as in [nn.Options]
 
 	OnStep   func(Progress)    // after each update
@@ -156,6 +163,9 @@ func (c Config) rate(step int) float64 {
 func (c Config) cooling(step int) float64 {
 	return min(1, float64(c.Steps-step+1)/float64(c.Cooldown+1))
 }
+
+// world is nil for a run without ranks.
+func (c Config) world() *ranks.World { return (*ranks.World)(c.World) }
 
 func (c Config) options() nn.Options {
 	options := nn.Options{Optimizer: c.Optimizer, Clip: c.Clip, Seed: c.Seed, MemoryLimit: c.MemoryLimit, Debug: c.Debug}

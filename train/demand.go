@@ -6,7 +6,7 @@ import (
 	"github.com/espalier/espalier/nn"
 )
 
-// A demand is the capacity that takes a whole batch, with the longest example that there is anywhere.
+// A demand is the capacity that takes a rank's whole part of a batch, with the longest example that there is anywhere.
 // It comes from a sample: a rare batch that is larger just runs in one more part.
 type demand nn.Capacity
 
@@ -18,13 +18,16 @@ const (
 
 func measureDemand(source Source, config Config) (demand, error) {
 	capacity := nn.Capacity{Inputs: map[string]nn.Extent{}}
+	size := config.world().Size()
 	count, batch := source.Epoch(config.Seed, 0, config.BatchTokens)
 	for index := range min(count, sampledBatches, max(1, sampledTokens/config.BatchTokens)) {
 		examples, err := batch(index)
 		if err != nil {
 			return demand{}, err
 		}
-		capacity = capacity.Cover(examples)
+		for rank := range size {
+			capacity = capacity.Cover(shard(examples, rank, size))
+		}
 	}
 	for _, s := range []Source{source, config.Valid} {
 		if s == nil {

@@ -3,6 +3,8 @@ package train
 import (
 	"fmt"
 
+	"github.com/espalier/espalier/internal/fabric"
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/internal/units"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
@@ -47,7 +49,8 @@ func (s split) String() string {
 
 // Plan works out the memory of a run as [New] would, but allocates nothing and writes nothing. The
 // target may come from device.Describe; unless it is an open device, only config sets a limit. If
-// nothing fits, the error is a [*kernels.OutOfMemoryError].
+// nothing fits, the error is a [*kernels.OutOfMemoryError]. With a World, the plan is for one of its
+// ranks, and the others take no part.
 func Plan(target kernels.Target, model Model, source Source, config Config) (Fit, error) {
 	config, err := config.withDefaults()
 	if err != nil {
@@ -60,7 +63,7 @@ func Plan(target kernels.Target, model Model, source Source, config Config) (Fit
 	if config.Prune, err = config.Prune.Resolve(steps); err != nil {
 		return Fit{}, err
 	}
-	f, err := newFitter(target, model, source, config)
+	f, err := newFitter(target, model, source, config, new(ranks.Group)) // which planning does not call
 	if err != nil {
 		return Fit{}, err
 	}
@@ -77,15 +80,22 @@ type fitter struct {
 	model  Model
 	config Config
 	demand demand
-	limit  int64 // 0 for none
+	limit  int64         // 0 for none
+	group  kernels.Group // nil on a single rank
+	link   int64         // the allowance for the group's own memory
 }
 
-func newFitter(target kernels.Target, model Model, source Source, config Config) (*fitter, error) {
+func newFitter(target kernels.Target, model Model, source Source, config Config, group *ranks.Group) (*fitter, error) {
 	demand, err := measureDemand(source, config)
 	if err != nil {
 		return nil, err
 	}
 	f := &fitter{target: target, model: model, config: config, demand: demand, limit: config.MemoryLimit}
+	if config.world().Size() > 1 {
+		if f.group = group; target.Info().Kind == "cuda" {
+			f.link = fabric.LinkBytes
+		}
+	}
 	return f, f.readLimit()
 }
 
@@ -96,6 +106,7 @@ func (f *fitter) readLimit() error {
 		return nil
 	}
 	limit, err := nn.MemoryLimit(device, f.config.MemoryLimit)
+	limit += f.link // NCCL has taken its memory already
 	if f.limit == 0 || limit < f.limit {
 		f.limit = max(limit, 1)
 	}
@@ -104,7 +115,7 @@ func (f *fitter) readLimit() error {
 
 // try plans a capacity, and reports whether it fits.
 func (f *fitter) try(capacity nn.Capacity, recompute bool) (*programs, bool, error) {
-	p, err := record(f.target, f.model, f.config, capacity, recompute)
+	p, err := f.record(capacity, recompute)
 	return p, err == nil && (f.limit == 0 || p.plan.Total <= f.limit), err
 }
 

@@ -23,6 +23,7 @@ func TestMain(m *testing.M) {
 	if dir := os.Getenv(victimVariable); dir != "" {
 		os.Exit(victim(dir))
 	}
+	asRank()
 	testbed.Main(m)
 }
 

@@ -43,7 +43,9 @@ type Metrics struct {
 	GradNorm         float64       `json:"gnorm"`
 	Sparsity         float64       `json:"sparsity"`
 	DeviceBytes      int64         `json:"device_bytes"`
-	Skipped          int           `json:"skipped"` // updates in the whole run so far
+	Skipped          int           `json:"skipped"`              // updates in the whole run so far
+	Ranks            int           `json:"ranks,omitempty"`      // where there are several
+	SentBytes        float64       `json:"sent_bytes,omitempty"` // of gradients that a rank gave to be summed, for one update
 	ValidLoss        *float64      `json:"valid_loss,omitempty"`
 	ValidNLL         *float64      `json:"valid_nll_loss,omitempty"`
 	Prunes           []prune.Event `json:"prunes,omitempty"`
@@ -84,6 +86,7 @@ type stopwatch struct {
 	lap     time.Time
 	updates int // since lap
 	tokens  int64
+	sent    int64 // bytes
 }
 
 // metrics sums up the window that ends with an update, and starts the next.
@@ -101,6 +104,9 @@ func (t *Trainer) metrics(last Progress) (*Metrics, error) {
 		TokensPerBatch: tokens / updates, ExamplesPerBatch: float64(w.Examples) / updates,
 		Rate: last.Rate, GradNorm: w.Norm / updates, Sparsity: last.Sparsity, DeviceBytes: memory.InUse,
 		Skipped: t.state.Skipped, Prunes: w.Prunes,
+	}
+	if size := t.world.Size(); size > 1 {
+		m.Ranks, m.SentBytes = size, float64(t.watch.sent)/float64(t.watch.updates)
 	}
 	t.state.Window, t.watch = window{}, stopwatch{wall: m.Wall, lap: now}
 	return m, nil

@@ -28,8 +28,10 @@ type programs struct {
 }
 
 // record plans a run's programs at one capacity. It allocates nothing.
-func record(target kernels.Target, model Model, config Config, capacity nn.Capacity, recompute bool) (*programs, error) {
-	p := &programs{session: nn.NewSession(target, model.Parameters(), config.options())}
+func (f *fitter) record(capacity nn.Capacity, recompute bool) (*programs, error) {
+	model, config, options := f.model, f.config, f.config.options()
+	options.Group = f.group
+	p := &programs{session: nn.NewSession(f.target, model.Parameters(), options)}
 	var err error
 	newPass := func(options nn.GraphOptions) pass {
 		options.Capacity, options.Recompute = capacity, recompute
@@ -67,6 +69,9 @@ func record(target kernels.Target, model Model, config Config, capacity nn.Capac
 			return nil, err
 		}
 	}
-	p.plan, err = p.session.Plan()
+	if p.plan, err = p.session.Plan(); f.link > 0 {
+		p.plan.Total += f.link
+		p.plan.Parts = append(slices.Clip(p.plan.Parts), kernels.MemoryPart{Name: "NCCL", Bytes: f.link})
+	}
 	return p, err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/espalier/espalier/internal/fault"
@@ -16,51 +17,78 @@ import (
 // any change to the files of an earlier one.
 func (t *Trainer) open(model Model) (err error) {
 	stored, damaged, err := t.findCheckpoint()
+	if stored, err = t.handOver(stored, err); stored != nil {
+		defer func() { err = errors.Join(err, stored.Close()) }()
+	}
 	if err != nil {
 		return err
 	}
+	if err := t.compareSettings(t.readSettings(model, stored)); err != nil {
+		return err
+	}
+	planning, err := t.connect()
+	if err != nil {
+		return err
+	}
+	if t.fitter, err = newFitter(t.device, model, t.source, planning, t.group); err == nil {
+		err = t.allocate(t.earlierSplit())
+	}
+	if err := t.shareFits(err); err != nil {
+		return err
+	}
+	inherited, err := t.load(stored)
+	if err := t.compareCopies("at the start", err); err != nil {
+		return err
+	}
+	t.state.setSplits(t.splits)
+	t.state.Chip = t.chip()
+	if t.config.Valid != nil && t.state.Best.Data != t.config.Valid.Fingerprint() {
+		t.state.Best = best{Data: t.config.Valid.Fingerprint()}
+	}
+	return t.world.Agree(errors.Join(t.measureSparsity(), t.openFiles(damaged, inherited)))
+}
+
+// readSettings takes the state of a checkpoint, if there is one, and checks the run's settings against it.
+func (t *Trainer) readSettings(model Model, stored *archive.File) error {
 	t.state.Horizon = t.config.Steps
 	if stored != nil {
-		defer func() { err = errors.Join(err, stored.Close()) }()
 		if err := t.state.parse(stored.Run, stored.Model.Step); err != nil {
 			return fault.Input("%s: its training state cannot be read: %w", stored.Path, err)
 		}
 	}
-	if err := t.resolveSettings(model, stored != nil); err != nil {
-		return err
+	return t.resolveSettings(model, stored != nil)
+}
+
+// earlierSplit returns the split that this rank had at the checkpoint, if there were as many ranks then.
+func (t *Trainer) earlierSplit() split {
+	if earlier := t.state.splits(); len(earlier) == t.world.Size() {
+		return earlier[t.world.Rank()]
 	}
-	if err := t.allocate(model, t.state.Split); err != nil {
-		return err
-	}
+	return split{}
+}
+
+// load fills the session. It returns the lines of metrics that the run inherits.
+func (t *Trainer) load(stored *archive.File) (inherited []byte, err error) {
 	if end := t.pruner.End(); end > max(t.config.Steps, t.state.Step) {
-		return fault.Input("the run's pruning ends at step %d, so it cannot be cut to %d steps", end, t.config.Steps)
+		return nil, fault.Input("the run's pruning ends at step %d, so it cannot be cut to %d steps", end, t.config.Steps)
 	}
-	if err := t.loadTeacher(); err != nil {
-		return err
-	}
-	var inherited []byte // lines of metrics
-	switch {
+	switch err := t.loadTeacher(); {
+	case err != nil:
+		return nil, err
 	case stored != nil:
-		err = t.resume(stored)
+		return nil, t.resume(stored)
 	case t.config.Branch != "":
-		inherited, err = t.branch()
+		return t.branch()
 	case t.config.Init != "":
-		err = t.loadInit()
+		return nil, t.loadInit()
 	}
-	if err != nil {
-		return err
-	}
-	t.state.Split, t.state.Chip = split{t.fit.MicroBatches, t.fit.Recompute}, t.chip()
-	if t.config.Valid != nil && t.state.Best.Data != t.config.Valid.Fingerprint() {
-		t.state.Best = best{Data: t.config.Valid.Fingerprint()}
-	}
-	return errors.Join(t.measureSparsity(), t.openFiles(damaged, inherited))
+	return nil, nil
 }
 
 // findCheckpoint locks the run's directory if that exists, and opens its newest sound checkpoint if any.
 func (t *Trainer) findCheckpoint() (*archive.File, []rundir.Damage, error) {
 	dir := t.config.Dir
-	if _, err := os.Stat(dir); dir == "" || errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(dir); dir == "" || !t.leads() || errors.Is(err, os.ErrNotExist) {
 		return nil, nil, nil
 	}
 	var err error
@@ -115,8 +143,13 @@ func (t *Trainer) resume(stored *archive.File) error {
 // warnOfRounding says what has changed since the checkpoint that decides the order of sums.
 func (t *Trainer) warnOfRounding() {
 	const rounding = "from here on its results may differ by rounding from those of an unbroken run"
-	if now := (split{t.fit.MicroBatches, t.fit.Recompute}); now != t.state.Split {
-		t.notice("warning: the run had %v, but now has room only for %v; %s", t.state.Split, now, rounding)
+	switch was, now := t.state.splits(), t.splits; {
+	case len(was) != len(now):
+		t.notice("warning: the number of ranks was %d, and is now %d; %s", len(was), len(now), rounding)
+	case was[0] != now[0]:
+		t.notice("warning: the run had %v, but now has room only for %v; %s", was[0], now[0], rounding)
+	case !slices.Equal(was, now):
+		t.notice("warning: a rank now has less room than it had; %s", rounding)
 	}
 	if t.chip() != t.state.Chip {
 		t.notice("warning: the run was on %s, and is now on %s; %s", t.state.Chip, t.chip(), rounding)
@@ -149,7 +182,7 @@ func (t *Trainer) loadInit() (err error) {
 
 // openFiles readies the directory for the steps to come.
 func (t *Trainer) openFiles(damaged []rundir.Damage, inherited []byte) (err error) {
-	if t.config.Dir == "" {
+	if t.config.Dir == "" || !t.leads() {
 		return nil
 	}
 	if t.dir == nil {

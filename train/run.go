@@ -1,12 +1,15 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/prune"
 	"github.com/espalier/espalier/train/internal/rundir"
@@ -33,6 +36,9 @@ const mostSkippedInRow = 20
 // Run trains to the end, and saves the model. If ctx is cancelled, it finishes the step, saves a
 // checkpoint, and returns an error that wraps ctx's; Run may then be called again. A batch that cannot
 // be read or is refused ends the run too, with a checkpoint of the steps before it.
+//
+// Among several ranks, all stop at the same step if the context of any is cancelled, and all return an
+// error if any does.
 func (t *Trainer) Run(ctx context.Context) error {
 	if t.broken != nil {
 		return t.broken
@@ -46,12 +52,13 @@ func (t *Trainer) Run(ctx context.Context) error {
 		return t.saveModel()
 	}
 	t.watch.lap = time.Now()
-	if err := errors.Join(t.train(ctx), t.awaitSave()); err != nil {
+	if err := errors.Join(t.trainOrAbandon(ctx), t.awaitSave()); err != nil {
 		t.broken = fmt.Errorf("step %d: %w; %s", t.state.Step, err, t.lastCheckpoint())
 		return t.broken
 	}
 	if !t.Finished() {
-		return stopped{fmt.Sprintf("stopped after step %d of %d; %s", t.state.Step, t.config.Steps, t.lastCheckpoint()), ctx.Err()}
+		return stopped{fmt.Sprintf("stopped after step %d of %d; %s", t.state.Step, t.config.Steps, t.lastCheckpoint()),
+			cmp.Or(ctx.Err(), context.Canceled)}
 	}
 	if skipped := t.state.SkippedInRow; skipped > 1 {
 		t.notice("warning: the last %d updates were all skipped, so the model has probably diverged", skipped)
@@ -70,15 +77,37 @@ func (t *Trainer) Run(ctx context.Context) error {
 type update struct {
 	Progress
 	examples int
+	sent     int64 // bytes
 	loss     nn.Later[nn.LossTotal]
 	norm     nn.Later[float64]
 	prunes   []prune.Event
 }
 
+// trainOrAbandon is train, but leaves no other rank waiting and no sum under way, even in a panic.
+func (t *Trainer) trainOrAbandon(ctx context.Context) (err error) {
+	defer t.world.Doing(ranks.Stepping)()
+	err = errors.New("it has panicked")
+	defer func() { err = t.abandon(err) }()
+	if err := t.train(ctx); err != nil {
+		return err
+	}
+	defer t.world.Doing(saving)()
+	return t.agreeOnSave(t.awaitSave())
+}
+
+// stopping reports whether the run has been asked to stop. Ranks go by what they have told each other.
+func (t *Trainer) stopping(ctx context.Context) bool {
+	return t.stop || t.group == nil && ctx.Err() != nil
+}
+
 // train makes steps until the run is over or ctx is cancelled. A step's results are read only after the
 // next has been started, so that a GPU never waits, unless something is due that needs them.
 func (t *Trainer) train(ctx context.Context) error {
-	if t.state.Step == 0 && ctx.Err() == nil {
+	asked, err := ranks.Share(t.world, ctx.Err() != nil, nil)
+	if err != nil {
+		return err
+	}
+	if t.stop = slices.Contains(asked, true); t.state.Step == 0 && !t.stop {
 		first := &update{}
 		if err := t.prune(first, t.pruner.AfterUpdate); err != nil {
 			return err
@@ -86,12 +115,26 @@ func (t *Trainer) train(ctx context.Context) error {
 		t.notePrunes(first.prunes)
 	}
 	var pending *update
-	for !t.Finished() && ctx.Err() == nil {
+	for !t.Finished() && !t.stopping(ctx) {
 		before := t.state
-		started, err := t.start()
-		if errors.Is(err, errBadBatch) {
+		started, err := t.start(ctx)
+		switch {
+		case err != nil && t.group != nil && !ranks.IsAgreed(err):
+			return err
+		case errors.Is(err, errBadBatch):
 			t.state = before
 			return errors.Join(err, t.conclude(pending))
+		case errors.Is(err, errRetry):
+			// The checkpoint comes first, in case no smaller plan fits.
+			t.state, t.batches = before, cursor{}
+			if err := t.conclude(pending); err != nil {
+				return err
+			}
+			if err := t.makeRoom(err); err != nil {
+				return err
+			}
+			pending = nil
+			continue
 		}
 		if err = errors.Join(t.finish(pending), err); err != nil {
 			return err
@@ -125,12 +168,12 @@ func (t *Trainer) logDue(step int) bool {
 func (t *Trainer) saveDue(step int) bool { return step%t.config.SaveEvery == 0 }
 
 // start gives the device one step's work.
-func (t *Trainer) start() (*update, error) {
+func (t *Trainer) start(ctx context.Context) (*update, error) {
 	t.state.Step++
 	step := t.state.Step
 	batch, err := t.nextBatch()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errBadBatch, err)
+		err = fmt.Errorf("%w: %w", errBadBatch, err)
 	}
 	u := &update{examples: len(batch), Progress: Progress{
 		Step: step, Steps: t.config.Steps, Epoch: t.state.Epoch + 1, Sparsity: t.sparsity,
@@ -140,7 +183,15 @@ func (t *Trainer) start() (*update, error) {
 	if t.pruner.NeedsWholeGradients(step) {
 		pass = t.regrow
 	}
-	if u.norm, err = t.learnFrom(batch, pass.graph, u); err != nil {
+	switch {
+	case t.group != nil:
+		if err = t.sumGradients(ctx, batch, err, pass, u); err == nil {
+			u.norm, err = t.apply(u)
+		}
+	case err == nil:
+		u.norm, err = t.learnFrom(batch, pass.graph, u)
+	}
+	if err != nil {
 		return nil, err
 	}
 	u.loss = pass.loss.Take()
@@ -159,6 +210,11 @@ func (t *Trainer) learnFrom(batch []nn.Example, graph *nn.Graph, u *update) (nor
 	if err := graph.Run(batch); err != nil {
 		return norm, markRefusal(err)
 	}
+	return t.apply(u)
+}
+
+// apply makes the update from a gradient that is complete.
+func (t *Trainer) apply(u *update) (norm nn.Later[float64], err error) {
 	if err := t.prune(u, t.pruner.BeforeUpdate); err != nil {
 		return norm, err
 	}
@@ -176,12 +232,14 @@ func markRefusal(err error) error {
 // prune lets the pruner act at one moment of an update.
 func (t *Trainer) prune(u *update, moment func(step int) (*prune.Event, error)) error {
 	event, err := moment(u.Step)
-	if err != nil || event == nil {
+	switch {
+	case err == nil && event != nil:
+		err = t.measureSparsity()
+		u.prunes, u.Sparsity = append(u.prunes, *event), t.sparsity
+	case u.Step > 0: // Before the first step the ranks meet in any case, since masks may be read from a file.
 		return err
 	}
-	err = t.measureSparsity()
-	u.prunes, u.Sparsity = append(u.prunes, *event), t.sparsity
-	return err
+	return t.compareCopies("after a prune", err)
 }
 
 func (t *Trainer) measureSparsity() error {
@@ -205,7 +263,7 @@ func (t *Trainer) finish(u *update) (err error) {
 	if u == nil {
 		return nil
 	}
-	if err := errors.Join(t.count(u), t.pollSave()); err != nil {
+	if err := t.count(u); err != nil {
 		return err
 	}
 	t.notePrunes(u.prunes)
@@ -227,8 +285,8 @@ func (t *Trainer) finish(u *update) (err error) {
 		t.config.OnStep(u.Progress)
 	}
 	if err == nil && t.state.SkippedInRow >= mostSkippedInRow {
-		err = fmt.Errorf("%w: %d updates in a row had a gradient that is not finite "+
-			"(try a new run from a checkpoint, with a lower learning rate)", ErrDiverged, t.state.SkippedInRow)
+		err = ranks.Agreed(fmt.Errorf("%w: %d updates in a row had a gradient that is not finite "+
+			"(try a new run from a checkpoint, with a lower learning rate)", ErrDiverged, t.state.SkippedInRow))
 	}
 	return err
 }
@@ -237,12 +295,14 @@ func (t *Trainer) finish(u *update) (err error) {
 func (t *Trainer) count(u *update) error {
 	total, lossErr := u.loss.Wait()
 	norm, normErr := u.norm.Wait()
-	if err := errors.Join(lossErr, normErr); err != nil {
+	total, err := t.addUp(total, norm, errors.Join(lossErr, normErr, t.pollSave()))
+	if err != nil {
 		return err
 	}
 	u.Tokens, u.Loss, u.GradNorm, u.Skipped = total.Tokens, total.Mean(), norm, !finite(norm)
 	t.watch.updates++
 	t.watch.tokens += total.Tokens
+	t.watch.sent += u.sent
 	if u.Skipped {
 		t.state.Skipped++
 		if t.state.SkippedInRow++; t.state.SkippedInRow == 1 {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"path/filepath"
 
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/nn/safetensors"
 	"github.com/espalier/espalier/train/internal/archive"
 	"github.com/espalier/espalier/train/internal/rundir"
@@ -19,11 +20,27 @@ type background struct {
 	snapshot bytes.Buffer
 }
 
-// save writes a checkpoint of the step just made. Older ones go only once it is on the disk.
+const saving ranks.Activity = "saving"
+
+// save has rank 0 write a checkpoint, and tells every rank how that went.
+func (t *Trainer) save() error {
+	defer t.world.Doing(saving)()
+	return t.agreeOnSave(t.writeCheckpoint())
+}
+
+func (t *Trainer) agreeOnSave(own error) error {
+	saved, err := ranks.Share(t.world, t.saved, own)
+	if saved != nil {
+		t.saved = saved[0]
+	}
+	return err
+}
+
+// writeCheckpoint writes a checkpoint of the step just made. Older ones go only once it is on the disk.
 //
 // A GPU's state is copied to the host, and training goes on while that is written. On the CPU such a copy
 // would come out of the planned memory, so there training waits.
-func (t *Trainer) save() (err error) {
+func (t *Trainer) writeCheckpoint() (err error) {
 	if err := t.awaitSave(); err != nil || t.dir == nil || t.saved == t.state.Step {
 		return err
 	}
@@ -105,9 +122,15 @@ func (t *Trainer) pollSave() error {
 	return t.awaitSave()
 }
 
-// saveModel writes the finished model, unless that has been done. It is complete in itself; model.json
-// and tokenizer.json are copies of its parts, for other tools.
+// saveModel is save for the finished model.
 func (t *Trainer) saveModel() error {
+	defer t.world.Doing(saving)()
+	return t.world.Agree(t.writeModel())
+}
+
+// writeModel writes the finished model, unless that has been done. It is complete in itself; model.json
+// and tokenizer.json are copies of its parts, for other tools.
+func (t *Trainer) writeModel() error {
 	if t.dir == nil {
 		return nil
 	}
@@ -146,8 +169,8 @@ func (t *Trainer) saveBytes(name string, data []byte) error {
 
 // lastCheckpoint says where a run that has failed can be taken up.
 func (t *Trainer) lastCheckpoint() string {
-	if t.dir == nil || t.saved == 0 {
+	if t.config.Dir == "" || t.saved == 0 {
 		return "no checkpoint has been saved"
 	}
-	return "the last good checkpoint is " + rundir.CheckpointPath(t.dir.Path, t.saved)
+	return "the last good checkpoint is " + rundir.CheckpointPath(t.config.Dir, t.saved)
 }

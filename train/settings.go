@@ -70,7 +70,12 @@ func modelSettings(described archive.Model) map[string]string {
 
 // differences has a line for each setting that has changed. One that is absent counts as zero, so a
 // setting that a later release adds does not shut old runs out.
-func differences(stored, now map[string]string) (lines []string) {
+func differences(stored, now map[string]string) []string {
+	return contrast("%s: was %s, now %s", stored, now)
+}
+
+// contrast is differences in other words: a format for a setting's name and its two values.
+func contrast(format string, stored, now map[string]string) (lines []string) {
 	all := maps.Clone(now)
 	maps.Copy(all, stored)
 	unset := func(value string) bool { return value == "" || value == "0" || value == "false" }
@@ -82,7 +87,7 @@ func differences(stored, now map[string]string) (lines []string) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if was, is := stored[name], now[name]; was != is && (!unset(was) || !unset(is)) {
-			lines = append(lines, fmt.Sprintf("%s: was %s, now %s", name, show(was), show(is)))
+			lines = append(lines, fmt.Sprintf(format, name, show(was), show(is)))
 		}
 	}
 	return lines

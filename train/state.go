@@ -16,6 +16,8 @@ type state struct {
 	Horizon int    `json:"horizon"`
 	Split   split  `json:"split"`
 	Chip    string `json:"chip"`
+	// Splits has every rank's split, if there were several. Split is then the first.
+	Splits []split `json:"splits,omitempty"`
 
 	Step  int `json:"step"`  // updates made, skipped ones included
 	Epoch int `json:"epoch"` // from 0
@@ -38,6 +40,20 @@ func (s *state) parse(text []byte, step int) error {
 			s.Step, step, s.Epoch, s.Batch, s.Horizon, s.Split.Parts)
 	}
 	return nil
+}
+
+// splits returns each rank's split.
+func (s *state) splits() []split {
+	if len(s.Splits) > 0 {
+		return s.Splits
+	}
+	return []split{s.Split}
+}
+
+func (s *state) setSplits(splits []split) {
+	if s.Split, s.Splits = splits[0], nil; len(splits) > 1 {
+		s.Splits = splits
+	}
 }
 
 // best is the lowest validation loss since the masks last changed; a denser model's is no yardstick.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/internal/units"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
@@ -19,6 +20,7 @@ type Trainer struct {
 	device kernels.Device
 	source Source
 	config Config
+	fitter *fitter
 	fit    Fit
 	header archive.Header
 
@@ -28,7 +30,13 @@ type Trainer struct {
 	watch    stopwatch
 	broken   error // what left the run between two steps, from where it cannot go on
 
-	dir    *rundir.Dir // nil if nothing is saved
+	world   *ranks.World              // nil without ranks
+	group   *ranks.Group              // nil on a single rank
+	splits  []split                   // of each rank
+	stop    bool                      // whether a rank has been asked to stop
+	refused *kernels.OutOfMemoryError // why this rank's part of a step must be made again
+
+	dir    *rundir.Dir // nil if nothing is saved, or not by this rank
 	log    *rundir.Log
 	saving background
 	saved  int // the step of the newest checkpoint, or 0
@@ -38,34 +46,38 @@ type Trainer struct {
 // goes on from there. If nothing fits, the error is a [*kernels.OutOfMemoryError]. The caller must
 // close the result, and afterwards the device.
 func New(device kernels.Device, model Model, source Source, config Config) (*Trainer, error) {
-	config, err := config.withDefaults()
+	t := &Trainer{device: device, source: source, world: config.world()}
+	defer t.world.Doing("preparing the run")()
+	err := t.world.Agree(t.configure(model, config))
+	if err == nil {
+		err = t.abandon(t.open(model))
+	}
 	if err != nil {
-		return nil, err
-	}
-	if config.Steps, err = config.steps(source); err != nil {
-		return nil, err
-	}
-	config.Epochs = 0
-	t := &Trainer{device: device, source: source, config: config}
-	if t.header.Model, err = describe(model); err != nil {
-		return nil, err
-	}
-	if text, ok := source.(interface{ Tokenizer() *tokenizer.Tokenizer }); ok && text.Tokenizer() != nil {
-		t.header.Tokenizer = text.Tokenizer().JSON()
-	}
-	if err := t.open(model); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
 	return t, nil
 }
 
-// allocate starts the fastest programs that fit. When the device refuses memory that it seemed to have,
-// as when another process has taken it, allocate plans again smaller.
-func (t *Trainer) allocate(model Model, wanted split) error {
-	f, err := newFitter(t.device, model, t.source, t.config)
-	if err != nil {
+// configure settles what needs neither the device nor the run's directory.
+func (t *Trainer) configure(model Model, config Config) (err error) {
+	if t.config, err = config.withDefaults(); err != nil {
 		return err
 	}
+	if t.config.Steps, err = t.config.steps(t.source); err != nil {
+		return err
+	}
+	t.config.Epochs = 0
+	if text, ok := t.source.(interface{ Tokenizer() *tokenizer.Tokenizer }); ok && text.Tokenizer() != nil {
+		t.header.Tokenizer = text.Tokenizer().JSON()
+	}
+	t.header.Model, err = describe(model)
+	return err
+}
+
+// allocate starts the fastest programs that fit. When the device refuses memory that it seemed to have,
+// as when another process has taken it, allocate plans again smaller.
+func (t *Trainer) allocate(wanted split) error {
+	f := t.fitter
 	for {
 		p, fit, err := f.search(wanted)
 		if err != nil {
@@ -84,7 +96,7 @@ func (t *Trainer) allocate(model Model, wanted split) error {
 }
 
 func (t *Trainer) notice(format string, args ...any) {
-	if t.config.OnNotice != nil {
+	if t.config.OnNotice != nil && t.leads() {
 		t.config.OnNotice(fmt.Sprintf(format, args...))
 	}
 }
@@ -95,7 +107,8 @@ func (t *Trainer) Config() Config { return t.config }
 // Fit returns the run's memory plan.
 func (t *Trainer) Fit() Fit { return t.fit }
 
-// Session returns the model's weights, masks and gradients.
+// Session returns the model's weights, masks and gradients. A rank that runs out of memory in a step goes
+// on with another session.
 func (t *Trainer) Session() *nn.Session { return t.session }
 
 // Sparsity measures the masks.
@@ -112,6 +125,9 @@ func (t *Trainer) Close() error {
 	errs := []error{t.awaitSave()}
 	if t.programs != nil {
 		errs = append(errs, t.session.Close())
+	}
+	if t.group != nil {
+		errs = append(errs, t.group.Close())
 	}
 	if t.log != nil {
 		errs = append(errs, t.log.Close())

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/nn"
 )
 
@@ -16,29 +17,23 @@ type Scorer func(session *nn.Session, capacity nn.Capacity) (score func() (float
 
 // validate measures the loss on the held-out data, and reports whether it is a new best.
 func (t *Trainer) validate(m *Metrics) (improved bool, err error) {
-	var total nn.LossTotal
-	count, batch := t.config.Valid.Epoch(0, 0, t.config.BatchTokens)
-	for index := range count {
-		examples, err := batch(index)
-		if err == nil {
-			err = t.valid.graph.Run(examples)
-		}
-		if err != nil {
-			return false, fmt.Errorf("validating: %w", err)
-		}
-		part, err := t.valid.loss.Take().Wait()
-		if err != nil {
-			return false, err
-		}
-		total = total.Add(part)
+	defer t.world.Doing("validating")()
+	total, err := t.validationLoss()
+	if total, err = t.addUp(total, 0, err); err != nil {
+		return false, err
 	}
 	loss, nll := total.Mean(), total.NLL/float64(total.Tokens)
 	m.ValidLoss, m.ValidNLL = &loss, &nll
-	m.Scores = map[string]float64{}
-	for _, name := range slices.Sorted(maps.Keys(t.scorers)) {
-		if m.Scores[name], err = t.scorers[name](); err != nil {
-			return false, fmt.Errorf("scoring %s: %w", name, err)
+	scores, err := t.score()
+	all, err := ranks.Share(t.world, scores, err)
+	if all != nil {
+		m.Scores = map[string]float64{}
+		for name, score := range all[0] {
+			m.Scores[name] = score.value()
 		}
+	}
+	if err != nil {
+		return false, err
 	}
 
 	b := &t.state.Best
@@ -48,6 +43,41 @@ func (t *Trainer) validate(m *Metrics) (improved bool, err error) {
 		b.Since++
 	}
 	return improved, nil
+}
+
+// validationLoss runs this rank's part of each batch.
+func (t *Trainer) validationLoss() (total nn.LossTotal, _ error) {
+	count, batch := t.config.Valid.Epoch(0, 0, t.config.BatchTokens)
+	for index := range count {
+		examples, err := batch(index)
+		if err == nil {
+			err = t.valid.graph.Run(shard(examples, t.world.Rank(), t.world.Size()))
+		}
+		if err != nil {
+			return total, fmt.Errorf("validating: %w", err)
+		}
+		part, err := t.valid.loss.Take().Wait()
+		if err != nil {
+			return total, err
+		}
+		total = total.Add(part)
+	}
+	return total, nil
+}
+
+// score runs the scorers, on rank 0 alone.
+func (t *Trainer) score() (map[string]figure, error) {
+	if !t.leads() {
+		return nil, nil
+	}
+	scores := map[string]figure{}
+	for _, name := range slices.Sorted(maps.Keys(t.scorers)) {
+		score, err := t.scorers[name]()
+		if scores[name] = figureOf(score); err != nil {
+			return scores, fmt.Errorf("scoring %s: %w", name, err)
+		}
+	}
+	return scores, nil
 }
 
 func (t *Trainer) outOfPatience() bool {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/espalier/espalier/cmd/espalier/internal/option"
 	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/nn/transformer"
@@ -22,6 +23,7 @@ type benchFlags struct {
 	recipe              recipe
 	batchTokens, length int
 	seed                uint64
+	world               *ranks.World // nil without ranks
 }
 
 func (b *benchFlags) register(flags *pflag.FlagSet) {
@@ -64,7 +66,10 @@ type workload struct {
 	pruner *prune.Pruner
 	graph  *nn.Graph // nil if nothing is trained
 	loss   *nn.Loss
-	batch  []nn.Example
+	batch  []nn.Example // of all ranks
+	own    []nn.Example
+	world  *ranks.World
+	group  *ranks.Group // nil on a single rank
 }
 
 func (b *benchFlags) start(dev kernels.Device, pruning prune.Config, training bool) (*workload, error) {
@@ -79,17 +84,26 @@ func (b *benchFlags) start(dev kernels.Device, pruning prune.Config, training bo
 	if training {
 		options.Optimizer, options.Clip = nn.AdamW{}, 1
 	}
-	w := &workload{Session: nn.NewSession(dev, model.Parameters(), options)}
-	if training {
+	w := &workload{world: b.world}
+	if b.world.Size() > 1 {
+		if w.group, err = b.world.Group(dev); err != nil {
+			return nil, err
+		}
+		options.Group = w.group
+	}
+	if w.Session = nn.NewSession(dev, model.Parameters(), options); training {
 		w.batch = syntheticSource{vocab: shape.Vocab, length: b.length}.batch(b.seed, b.batchTokens)
-		w.graph = w.Graph(nn.GraphOptions{Name: "training", Capacity: nn.Capacity{}.Cover(w.batch), Training: true})
+		rank, size := b.world.Rank(), b.world.Size()
+		w.own = w.batch[rank*len(w.batch)/size : (rank+1)*len(w.batch)/size]
+		largest := w.batch[:(len(w.batch)+size-1)/size]
+		w.graph = w.Graph(nn.GraphOptions{Name: "training", Capacity: nn.Capacity{}.Cover(largest), Training: true})
 		w.loss = model.Loss(w.graph)
 		w.graph.Backward(w.loss)
 	}
 	if w.pruner, err = prune.New(w.Session, pruning); err == nil {
 		err = w.Start()
 	}
-	if err != nil {
+	if err = b.world.Agree(err); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
@@ -97,17 +111,42 @@ func (b *benchFlags) start(dev kernels.Device, pruning prune.Config, training bo
 
 // train makes updates, waits for the last, and returns their mean loss.
 func (w *workload) train(steps int) (float64, error) {
-	const rate = 1e-4
 	if steps == 0 {
 		return 0, nil
 	}
 	for range steps {
-		if _, err := w.graph.Step(w.batch, rate); err != nil {
-			return 0, err
+		if err := w.step(); err != nil {
+			return 0, w.world.Abort(err)
 		}
 	}
 	total, err := w.loss.Take().Wait()
 	return total.Mean(), err
+}
+
+// step makes an update. Ranks agree on it first, as the trainer's do.
+func (w *workload) step() error {
+	const rate = 1e-4
+	if w.group == nil {
+		_, err := w.graph.Step(w.batch, rate)
+		return err
+	}
+	defer w.world.Doing(ranks.Stepping)()
+	err := w.graph.Reduce(w.own, float64(len(w.own))/float64(len(w.batch)))
+	if err == nil {
+		err = w.world.Agree(nil)
+	}
+	if err == nil {
+		_, err = w.Update(rate)
+	}
+	return err
+}
+
+// sent returns the bytes of gradients that have been summed over the ranks.
+func (w *workload) sent() int64 {
+	if w.group == nil {
+		return 0
+	}
+	return w.group.Sent()
 }
 
 var peakResident = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)

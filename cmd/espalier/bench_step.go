@@ -22,6 +22,8 @@ type stepResult struct {
 	DeviceBytes     int64   `json:"device_bytes"`
 	Sparsity        float64 `json:"sparsity"`
 	Loss            float64 `json:"loss"`
+	Ranks           int     `json:"ranks,omitempty"`
+	SentBytes       int64   `json:"sent_bytes,omitempty"` // by a rank, for one update
 
 	Profile []kernels.ProfileLine `json:"profile,omitempty"`
 }
@@ -45,28 +47,42 @@ func newBenchStepCommand() *cobra.Command {
 	cmd.Flags().Var(option.Text(&b.pruning.Pattern, "PATTERN"), "pattern", "the shape of that pruning, such as 2:4 or block:64x64")
 	profileFlag(cmd.Flags(), &b.profile)
 	b.register(cmd.Flags())
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+	var spread rankFlags
+	spread.registerDevices(cmd.Flags())
+	check := func() error {
 		if cmd.Flags().Changed("pattern") && b.sparsity == 0 {
 			return fault.Input("--pattern would have no effect without --sparsity")
 		}
-		dev, err := b.device.open(cmd)
-		if err != nil {
-			return err
-		}
-		defer closeInto(&err, dev)
-		r, err := b.run(dev)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return show.JSON(cmd.OutOrStdout(), r)
-		}
-		printProfile(cmd.OutOrStdout(), r.Profile)
-		result(cmd, "%s at sparsity %s: %s tokens a second, peak memory %s",
-			b.recipe, show.Percent(r.Sparsity), show.Count(int(r.TokensPerSecond)), units.Bytes(r.PeakBytes))
 		return nil
 	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return spread.each(cmd, &b.device, check, func(own rank) error { return b.show(own, *asJSON) })
+	}
 	return cmd
+}
+
+// show runs one rank, on a copy of the flags.
+func (b stepBench) show(own rank, asJSON bool) (err error) {
+	dev, err := own.open()
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, dev)
+	b.world = own.world
+	r, err := b.run(dev)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return show.JSON(own.cmd.OutOrStdout(), r)
+	}
+	printProfile(own.cmd.OutOrStdout(), r.Profile)
+	result(own.cmd, "%s at sparsity %s: %s tokens a second, peak memory %s",
+		b.recipe, show.Percent(r.Sparsity), show.Count(int(r.TokensPerSecond)), units.Bytes(r.PeakBytes))
+	if r.Ranks > 0 {
+		result(own.cmd, "each of %d ranks sends %s of gradients an update", r.Ranks, units.Bytes(r.SentBytes))
+	}
+	return nil
 }
 
 func (b *stepBench) run(dev kernels.Device) (r stepResult, err error) {
@@ -88,11 +104,15 @@ func (b *stepBench) run(dev kernels.Device) (r stepResult, err error) {
 		r.Sparsity = event.Sparsity
 	}
 	for _, steps := range []int{b.warmUp, b.steps} {
-		start := time.Now()
+		start, sent := time.Now(), w.sent()
 		if r.Loss, err = w.train(steps); err != nil {
 			return r, err
 		}
 		r.TokensPerSecond = float64(steps*len(w.batch)*b.length) / time.Since(start).Seconds()
+		r.SentBytes = (w.sent() - sent) / int64(steps)
+	}
+	if w.group != nil {
+		r.Ranks = b.world.Size()
 	}
 	if b.profile { // on steps of its own, since it slows a GPU down
 		r.Profile, err = profiled(dev, true, func() error {
@@ -103,7 +123,7 @@ func (b *stepBench) run(dev kernels.Device) (r stepResult, err error) {
 			return r, err
 		}
 	}
-	if math.IsNaN(r.Loss) || math.IsInf(r.Loss, 0) {
+	if len(w.own) > 0 && (math.IsNaN(r.Loss) || math.IsInf(r.Loss, 0)) {
 		return r, fmt.Errorf("the loss is %v, so updates were skipped and their time means nothing", r.Loss)
 	}
 	plan, err := w.Plan()

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/espalier/espalier/cmd/espalier/internal/option"
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/kernels/device"
 )
@@ -32,13 +33,20 @@ func (d *deviceFlags) registerChip(flags *pflag.FlagSet) {
 }
 
 func (d *deviceFlags) options() []device.Option {
-	return []device.Option{device.WithPrecision(d.precision), device.WithThreads(d.threads)}
+	options := []device.Option{device.WithPrecision(d.precision)}
+	if d.threads > 0 { // Otherwise a rank has its share of the cores.
+		options = append(options, device.WithThreads(d.threads))
+	}
+	return options
 }
 
 // open opens the device, and says in one line which it is and why.
-func (d *deviceFlags) open(cmd *cobra.Command) (kernels.Device, error) {
+func (d *deviceFlags) open(cmd *cobra.Command) (kernels.Device, error) { return d.openOn(cmd, nil) }
+
+// openOn is open for a rank of a world, if there is one.
+func (d *deviceFlags) openOn(cmd *cobra.Command, world *ranks.World) (kernels.Device, error) {
 	warnings := device.WithWarnings(func(message string) { note(cmd, "warning: %s", message) })
-	dev, err := device.Open(d.name, append(d.options(), warnings)...)
+	dev, err := world.Open(d.name, append(d.options(), warnings)...)
 	if err != nil {
 		return nil, err
 	}

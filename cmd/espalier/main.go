@@ -33,11 +33,23 @@ func main() {
 	if err == nil {
 		err = results.err
 	}
-	if err != nil {
-		show.Line(os.Stderr, "espalier: %v", err)
+	if err != nil && !errors.As(err, new(reported)) {
+		deferToFirst()
+		showError(err)
 	}
 	os.Exit(exitStatus(err))
 }
+
+func showError(err error) {
+	if err != nil {
+		show.Line(os.Stderr, "espalier: %v", err)
+	}
+}
+
+// A reported error has been shown already, by this process or another, and only sets the exit status.
+type reported struct{ error }
+
+func (r reported) Unwrap() error { return r.error }
 
 // A childError passes on the exit status of another process.
 type childError struct {

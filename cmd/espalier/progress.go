@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -44,6 +46,9 @@ func (p *progress) step(s train.Progress) {
 			s.Step, s.Steps, m.Epoch, m.Loss, m.Perplexity, m.Rate, m.GradNorm, m.TokensPerSecond, show.Percent(m.Sparsity))
 		if m.ValidLoss != nil {
 			line += fmt.Sprintf("  valid_loss %.3f", *m.ValidLoss)
+		}
+		for _, name := range slices.Sorted(maps.Keys(m.Scores)) {
+			line += fmt.Sprintf("  valid_%s %.2f", name, m.Scores[name])
 		}
 		p.print(line)
 	}

@@ -5,36 +5,73 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"os/signal"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/espalier/espalier/cmd/espalier/internal/show"
 	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/train"
+	"github.com/espalier/espalier/train/dist"
 )
 
 func newTrainCommand() *cobra.Command {
 	var flags trainFlags
+	var spread rankFlags
 	cmd := &cobra.Command{
 		Use:   "train --src FILE --tgt FILE --out DIR",
 		Short: "Train a translation model and prune it; the same command again resumes",
 		Example: "  espalier train --src train.en --tgt train.de --out run --preset tiny --sparsity 0.9\n" +
-			"  espalier train --config run.toml --steps 4000",
+			"  espalier train --config run.toml --steps 4000\n" +
+			"  espalier train --config run.toml --devices 0,1,2,3 --max-restarts 3\n" +
+			"  mpirun -n 16 espalier train --config run.toml",
 		Args: arguments(),
-		RunE: func(cmd *cobra.Command, _ []string) error { return runTrain(cmd, &flags) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runTrain(cmd, &flags, &spread) },
 	}
 	flags.register(cmd.Flags())
+	spread.register(cmd.Flags())
 	return cmd
 }
 
-func runTrain(cmd *cobra.Command, flags *trainFlags) (err error) {
+func runTrain(cmd *cobra.Command, flags *trainFlags, spread *rankFlags) (err error) {
+	asked, done := listen()
+	defer func() { done(err) }()
+	// The ranks of one process share the corpus and the model's description.
+	var work job
+	load := sync.OnceValue(func() (err error) {
+		work, err = flags.load(cmd)
+		return err
+	})
+	err = spread.each(cmd, &flags.device, func() error { return resolveTraining(cmd, flags) }, func(own rank) (err error) {
+		dev, err := own.open()
+		if err != nil {
+			return err
+		}
+		defer closeInto(&err, dev)
+		loaded := own.world.Doing("loading the corpus")
+		err = own.world.Agree(load())
+		if loaded(); err != nil {
+			return err
+		}
+		mine := work
+		mine.config.World = (*dist.World)(own.world)
+		return trainOn(asked, own.cmd, dev, mine, flags.profile)
+	})
+	// After an error a rank may still be stuck in the corpus, which the process's end frees anyway.
+	if err == nil && work.Closer != nil {
+		err = work.Close()
+	}
+	return err
+}
+
+func resolveTraining(cmd *cobra.Command, flags *trainFlags) error {
 	if err := flags.resolve(cmd); err != nil {
 		return err
 	}
@@ -47,16 +84,11 @@ func runTrain(cmd *cobra.Command, flags *trainFlags) (err error) {
 	if flags.optimizer == "sgd" && !cmd.Flags().Changed("lr") {
 		note(cmd, "warning: the preset's learning rate is for AdamW; SGD needs a far higher --lr")
 	}
-	dev, err := flags.device.open(cmd)
-	if err != nil {
-		return err
-	}
-	defer closeInto(&err, dev)
-	work, err := flags.load(cmd)
-	if err != nil {
-		return err
-	}
-	defer closeInto(&err, work)
+	return nil
+}
+
+// trainOn makes one rank's part of a run.
+func trainOn(asked context.Context, cmd *cobra.Command, dev kernels.Device, work job, profile bool) (err error) {
 	run, err := startRun(cmd, dev, work)
 	if err != nil {
 		return err
@@ -67,10 +99,10 @@ func runTrain(cmd *cobra.Command, flags *trainFlags) (err error) {
 	if run.Finished() {
 		ended = "already finished"
 	}
-	lines, err := profiled(dev, flags.profile, run.finish)
+	lines, err := profiled(dev, profile, func() error { return run.finishUnless(asked) })
 	printProfile(cmd.OutOrStdout(), lines)
 	if errors.Is(err, context.Canceled) {
-		return fmt.Errorf("%w; the same command resumes", err)
+		return ranks.Agreed(fmt.Errorf("%w; the same command resumes", err))
 	} else if err != nil {
 		return err
 	}
@@ -78,7 +110,7 @@ func runTrain(cmd *cobra.Command, flags *trainFlags) (err error) {
 	if err != nil {
 		return err
 	}
-	result(cmd, "%s at step %d, sparsity %s; the model is in %s", ended, run.Step(), show.Percent(report.Sparsity), flags.run.Dir)
+	result(cmd, "%s at step %d, sparsity %s; the model is in %s", ended, run.Step(), show.Percent(report.Sparsity), work.config.Dir)
 	return nil
 }
 
@@ -123,14 +155,13 @@ func inTurn[T any](first, second func(T)) func(T) {
 }
 
 // finish trains to the end, or until SIGINT, SIGTERM or SIGHUP, on which it saves. A second signal kills.
-func (r *watchedRun) finish() error {
+func (r *watchedRun) finish() error { return r.finishUnless(context.Background()) }
+
+// finishUnless is finish, but also saves and stops when asked.
+func (r *watchedRun) finishUnless(asked context.Context) error {
 	// Ctrl-C also ends a tee that reads the log, and the next line must not end the run unsaved.
 	signal.Ignore(syscall.SIGPIPE)
-	stoppers := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		stoppers = append(stoppers, syscall.SIGHUP)
-	}
-	signalled, stop := signal.NotifyContext(context.Background(), stoppers...)
+	signalled, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	defer stop()
 	defer r.progress.close()
 	cancelNotice := context.AfterFunc(signalled, func() {
@@ -139,7 +170,10 @@ func (r *watchedRun) finish() error {
 	})
 	defer cancelNotice()
 	r.progress.start(r.Step(), r.Config().Steps)
-	return r.Run(signalled)
+	either, cancel := context.WithCancel(asked)
+	defer cancel()
+	defer context.AfterFunc(signalled, cancel)()
+	return r.Run(either)
 }
 
 func countWeights(parameters *nn.Parameters) (count int64) {

@@ -1,0 +1,150 @@
+package ranks
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/espalier/espalier/internal/fault"
+)
+
+// mostLocal is more ranks than any one machine has devices for.
+const mostLocal = 1024
+
+// Local returns the worlds of ranks that are goroutines of this process. They need no MPI.
+func Local(size int, timeout time.Duration) ([]*World, error) {
+	timeout, err := checkTimeout(timeout)
+	if err != nil {
+		return nil, err
+	}
+	if size < 1 || size > mostLocal {
+		return nil, fault.Input("the number of ranks is %d, but must be from 1 to %d", size, mostLocal)
+	}
+	h := &hub{queues: make([][]*collective, size)}
+	for rank := range size {
+		h.worlds = append(h.worlds, newWorld(rank, size, timeout))
+	}
+	if size > 1 {
+		for rank, w := range h.worlds {
+			w.wire = &spoke{hub: h, rank: rank}
+		}
+		for _, w := range h.worlds {
+			go w.watch()
+		}
+	}
+	return h.worlds, nil
+}
+
+// A hub carries out the collectives of the ranks in one process.
+type hub struct {
+	worlds []*World
+
+	guard  sync.Mutex
+	queues [][]*collective
+
+	working sync.Mutex
+	halted  bool
+}
+
+// A spoke is a rank's wire to a hub.
+type spoke struct {
+	*hub
+	rank int
+
+	outbox  sync.Mutex
+	notes   [][]byte
+	sending sync.Mutex
+}
+
+func (s *spoke) start(c *collective) {
+	s.guard.Lock()
+	defer s.guard.Unlock()
+	s.queues[s.rank] = append(s.queues[s.rank], c)
+	go s.work()
+}
+
+// post hands the note over on another goroutine, since the sender holds its own world's guard.
+func (s *spoke) post(note []byte) {
+	s.outbox.Lock()
+	defer s.outbox.Unlock()
+	s.notes = append(s.notes, note)
+	go s.deliver()
+}
+
+func (s *spoke) deliver() {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	s.outbox.Lock()
+	note := s.notes[0]
+	s.notes = s.notes[1:]
+	s.outbox.Unlock()
+	for rank, w := range s.worlds {
+		if rank != s.rank {
+			w.hear(s.rank, note)
+		}
+	}
+}
+
+func (h *hub) halt() {
+	h.working.Lock()
+	defer h.working.Unlock()
+	h.halted = true
+}
+
+func (*hub) finish() error { return nil }
+func (*hub) kill(int)      {}
+
+// take returns each rank's oldest collective, if all have one.
+func (h *hub) take() (parts []*collective) {
+	h.guard.Lock()
+	defer h.guard.Unlock()
+	if slices.ContainsFunc(h.queues, func(queue []*collective) bool { return len(queue) == 0 }) {
+		return nil
+	}
+	for rank, queue := range h.queues {
+		parts, h.queues[rank] = append(parts, queue[0]), queue[1:]
+	}
+	return parts
+}
+
+func (h *hub) work() {
+	h.working.Lock()
+	defer h.working.Unlock()
+	parts := h.take()
+	if parts == nil || h.halted {
+		return
+	}
+	all := make([][]byte, len(parts))
+	for rank, part := range parts {
+		if all[rank] = slices.Clone(part.mine); len(part.values) != len(parts[0].values) {
+			h.halted = true
+			h.worlds[rank].suspect(fmt.Errorf("it sums %d values where rank 0 sums %d", len(part.values), len(parts[0].values)))
+			return
+		}
+	}
+	add(parts)
+	for _, part := range parts {
+		part.all = all
+		copy(part.copied, parts[0].copied)
+	}
+	for _, part := range parts {
+		close(part.done)
+	}
+}
+
+// add sums in the order of the ranks, a piece at a time that stays in the cache.
+func add(parts []*collective) {
+	const piece = 4096
+	for first := 0; first < len(parts[0].values); first += piece {
+		sums := parts[0].values[first:min(first+piece, len(parts[0].values))]
+		for _, part := range parts[1:] {
+			for i, value := range part.values[first:][:len(sums)] {
+				sums[i] += value
+			}
+		}
+		for _, part := range parts[1:] {
+			copy(part.values[first:], sums)
+		}
+	}
+}

@@ -1,0 +1,282 @@
+//go:build mpi
+
+package ranks
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/espalier/espalier/internal/fault"
+)
+
+// WithMPI reports whether this build has MPI.
+const WithMPI = true
+
+const (
+	// pieceValues bounds one all-reduce, and with it the scratch that MPI takes.
+	pieceValues = 1 << 18
+	// slotBytes takes a length and the few figures of a step in one round. Longer messages need a second.
+	slotBytes, lengthBytes = 256, 4
+	noteBytes              = 16 << 10
+
+	// Open MPI moves data only during a call, so the wire polls: soon after something has happened, since the
+	// next thing is then near, and less often as a wait grows, since it may share a core with the backward pass.
+	shortestNap, longestNap = 20 * time.Microsecond, time.Millisecond
+	notePoll                = 10 * time.Millisecond
+	lastWords               = 200 * time.Millisecond // for a failure to reach the others
+)
+
+// An mpiWire makes all the process's MPI calls, on a thread of its own, beside the rank's work.
+type mpiWire struct {
+	world *World
+
+	guard  sync.Mutex
+	orders []func() // for the thread
+	wake   chan struct{}
+
+	// The rest belongs to the thread.
+	queue     []*collective
+	inboxes   []inbox // by rank
+	sends     []*request
+	notesAt   time.Time // when they were last polled
+	halted    bool
+	finalized bool
+}
+
+type inbox struct {
+	note    []byte
+	request *request // nil for this rank, and for one whose messages have failed
+}
+
+func joinMPI(launch Launch, timeout time.Duration) (*World, error) {
+	m, joined := &mpiWire{wake: make(chan struct{}, 1)}, make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		err := m.begin(launch, timeout)
+		if joined <- err; err == nil {
+			m.serve()
+		}
+	}()
+	limit := max(timeout, DefaultTimeout)
+	select {
+	case err := <-joined:
+		return m.world, err
+	case <-time.After(limit):
+		return nil, fmt.Errorf("the %d ranks of %s have not all started after %v", launch.Size, launch.Launcher, limit)
+	}
+}
+
+func (m *mpiWire) begin(launch Launch, timeout time.Duration) error {
+	rank, size, err := mpiBegin()
+	if err != nil {
+		return err
+	}
+	if size != launch.Size {
+		return errors.Join(fault.Input("%s started %d ranks, but MPI knows of %d: use `srun --mpi=pmix`, or the mpirun of the MPI "+
+			"that this program was built with; if they are meant to be separate runs, set %s=1",
+			launch.Launcher, launch.Size, size, aloneVariable), mpiEnd())
+	}
+	m.world, m.inboxes = newWorld(rank, size, timeout), make([]inbox, size)
+	m.world.wire = m
+	for other := range size {
+		if other != rank {
+			note := make([]byte, noteBytes)
+			m.inboxes[other] = inbox{note, startReceive(note, other)}
+		}
+	}
+	return nil
+}
+
+// order has the thread do something, between two polls.
+func (m *mpiWire) order(work func()) (done chan struct{}) {
+	done = make(chan struct{})
+	m.guard.Lock()
+	m.orders = append(m.orders, func() {
+		work()
+		close(done)
+	})
+	m.guard.Unlock()
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+	return done
+}
+
+// await waits for an order, but not for ever: MPI itself may be stuck.
+func (m *mpiWire) await(done chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(max(m.world.timeout, time.Minute)):
+		return false
+	}
+}
+
+func (m *mpiWire) obey() {
+	m.guard.Lock()
+	orders := m.orders
+	m.orders = nil
+	m.guard.Unlock()
+	for _, work := range orders {
+		if !m.finalized {
+			work()
+		}
+	}
+}
+
+func (m *mpiWire) serve() {
+	idle := time.NewTicker(notePoll)
+	defer idle.Stop()
+	for m.obey(); !m.finalized; m.obey() {
+		switch {
+		case m.halted:
+			<-m.wake
+		case len(m.queue) > 0:
+			c := m.queue[0]
+			if m.queue = m.queue[1:]; m.carry(c) {
+				close(c.done)
+			}
+		default:
+			m.pollNotes()
+			select {
+			case <-m.wake:
+			case <-idle.C:
+			}
+		}
+	}
+}
+
+// carry makes one collective, and reports whether that went well.
+func (m *mpiWire) carry(c *collective) bool {
+	if len(c.copied) > 0 {
+		return m.wait(startBroadcast(c.copied))
+	}
+	if len(c.values) == 0 {
+		return m.gather(c)
+	}
+	for piece := range slices.Chunk(c.values, pieceValues) {
+		if !m.wait(startSum(piece)) {
+			return false
+		}
+		m.world.pulse()
+	}
+	return true
+}
+
+func (m *mpiWire) gather(c *collective) bool {
+	message := append(binary.LittleEndian.AppendUint32(nil, uint32(len(c.mine))), c.mine...)
+	for slot := slotBytes; ; {
+		all := make([]byte, slot*m.world.size)
+		copy(all[slot*m.world.rank:][:slot], message)
+		if !m.wait(startGather(all, slot)) {
+			return false
+		}
+		longest := 0
+		for theirs := range slices.Chunk(all, slot) {
+			end := lengthBytes + int(binary.LittleEndian.Uint32(theirs))
+			longest, c.all = max(longest, end), append(c.all, theirs[lengthBytes:min(end, slot)])
+		}
+		if longest <= slot {
+			return true
+		}
+		slot, c.all = longest, nil
+	}
+}
+
+// wait polls a request until it has ended or the wire is halted. After a fault, only notes go on.
+func (m *mpiWire) wait(r *request) bool {
+	const calls = 16
+	for start := time.Now(); !r.ended(calls); {
+		if m.obey(); m.halted {
+			return false
+		}
+		m.pollNotes()
+		nap(min(max(time.Since(start)/8, shortestNap), longestNap))
+	}
+	if r.err == nil {
+		m.pollNotes()
+		return true
+	}
+	m.world.suspect(r.err)
+	for m.obey(); !m.halted; m.obey() {
+		m.pollNotes()
+		nap(notePoll)
+	}
+	return false
+}
+
+// pollNotes takes in the notes that have come, unless it did so a moment ago. A rank whose messages fail is
+// thereby silent, which is how it comes to be named.
+func (m *mpiWire) pollNotes() {
+	if time.Since(m.notesAt) < notePoll/2 {
+		return
+	}
+	m.notesAt = time.Now()
+	for rank := range m.inboxes {
+		for box := &m.inboxes[rank]; box.request != nil && box.request.ended(1); {
+			if box.request.err != nil {
+				box.request = nil
+				break
+			}
+			note, _, _ := bytes.Cut(box.note, []byte{0})
+			m.world.hear(rank, note)
+			box.request = startReceive(box.note, rank)
+		}
+	}
+	m.pollSends()
+}
+
+func (m *mpiWire) pollSends() {
+	m.sends = slices.DeleteFunc(m.sends, func(r *request) bool { return r.ended(1) })
+}
+
+func (m *mpiWire) flush(limit time.Duration) {
+	for start := time.Now(); len(m.sends) > 0 && time.Since(start) < limit; nap(longestNap) {
+		m.pollSends()
+	}
+}
+
+func (m *mpiWire) start(c *collective) { m.order(func() { m.queue = append(m.queue, c) }) }
+
+func (m *mpiWire) post(note []byte) {
+	m.order(func() {
+		note := append(note, 0)
+		for rank, box := range m.inboxes {
+			if box.request != nil && !m.halted {
+				m.sends = append(m.sends, startSend(note, rank))
+			}
+		}
+	})
+}
+
+func (m *mpiWire) halt() {
+	m.await(m.order(func() {
+		m.flush(lastWords)
+		m.halted = true
+	}))
+}
+
+func (m *mpiWire) finish() error {
+	var errs []error
+	if !m.await(m.order(func() {
+		m.flush(m.world.timeout)
+		for _, box := range m.inboxes {
+			if box.request != nil {
+				errs = append(errs, box.request.cancel())
+			}
+		}
+		errs, m.finalized = append(errs, mpiEnd()), true
+	})) {
+		return errors.New("every rank has finished, but MPI does not end")
+	}
+	return errors.Join(errs...)
+}
+
+func (m *mpiWire) kill(status int) { m.await(m.order(func() { mpiAbort(status) })) }

@@ -1,0 +1,152 @@
+package ranks
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// PatienceFactor is how many timeouts a rank may keep the others waiting outside a step, as when it
+// tokenises, saves or scores. Its heartbeat must go on all the while.
+const PatienceFactor = 100
+
+// A Failure is why a world has ended.
+type Failure struct {
+	Text    string
+	Lost    []int // the ranks that are dead or stuck
+	Witness int   // the rank that found out
+}
+
+func (f *Failure) Error() string { return f.Text }
+
+// Speaker returns the rank that should tell the user: the first that is not lost.
+func (f *Failure) Speaker() (rank int) {
+	for slices.Contains(f.Lost, rank) {
+		rank++
+	}
+	return rank
+}
+
+// A status is the content of a heartbeat.
+type status struct {
+	Calls   int64 // collectives entered
+	Pulses  int64 // other signs of progress
+	Doing   Activity
+	Waiting bool     // for a collective
+	OnGPU   bool     // where the host cannot tell waiting for a sum from working
+	Left    bool     // it will enter no more collectives, and send no more heartbeats
+	Failure *Failure `json:",omitempty"`
+}
+
+// A peer is what is known of a rank. The durations grow only while this process runs, so a job that is
+// suspended whole does not accuse itself when it wakes.
+type peer struct {
+	status
+	judged status        // as it was at the last tick
+	silent time.Duration // since its last heartbeat
+	still  time.Duration // since its status changed
+	behind time.Duration // as much of that as it has kept others waiting
+}
+
+// A roll judges the ranks by their heartbeats.
+type roll struct {
+	self    int
+	timeout time.Duration
+	peers   []peer
+
+	cause  error         // an error of this rank's own
+	called time.Duration // since then
+}
+
+// interval is the time between heartbeats.
+func (r *roll) interval() time.Duration { return min(r.timeout/20, 250*time.Millisecond) }
+
+func (r *roll) allLeft() bool {
+	return !slices.ContainsFunc(r.peers, func(p peer) bool { return !p.Left })
+}
+
+// span returns the fewest and the most collectives that any rank has entered.
+func (r *roll) span() (last, first int64) {
+	last, first = r.peers[0].Calls, r.peers[0].Calls
+	for _, p := range r.peers {
+		last, first = min(last, p.Calls), max(first, p.Calls)
+	}
+	return last, first
+}
+
+// advance lets time pass.
+func (r *roll) advance(elapsed time.Duration) {
+	last, first := r.span()
+	for rank := range r.peers {
+		p := &r.peers[rank]
+		if p.still += elapsed; p.status != p.judged {
+			p.judged, p.still, p.behind = p.status, 0, 0
+		} else if p.behind += elapsed; p.Calls > last || last == first {
+			p.behind = 0
+		}
+		if p.silent += elapsed; rank == r.self || p.Left {
+			p.silent = 0
+		}
+	}
+	if r.cause != nil {
+		r.called += elapsed
+	}
+}
+
+// judge returns why the world must end, or nil.
+func (r *roll) judge(name func(rank int) string) *Failure {
+	failure := &Failure{Witness: r.self}
+	var lines []string
+	_, first := r.span()
+	for rank, p := range r.peers {
+		allowed := r.timeout
+		if p.Doing != Stepping {
+			allowed *= PatienceFactor
+		}
+		switch stalled := p.behind >= allowed; {
+		case p.Left && p.Calls < first:
+			lines = append(lines, name(rank)+" has left while other ranks still need it")
+			continue
+		case p.silent >= r.timeout || stalled && p.silent >= r.timeout/2:
+			lines = append(lines, fmt.Sprintf("%s has sent no heartbeat for %v: it is dead, stopped or cut off",
+				name(rank), p.silent.Round(r.timeout/10)))
+		case stalled:
+			lines = append(lines, fmt.Sprintf("%s is alive, but has kept the others waiting for %v while %s",
+				name(rank), allowed, cmp.Or(p.Doing, "outside the trainer")))
+		default:
+			continue
+		}
+		failure.Lost = append(failure.Lost, rank)
+	}
+	const mostLines, mostLetters = 8, 1000 // a failure must fit in a note
+	switch {
+	case len(lines) > mostLines:
+		lines = append(lines[:mostLines], fmt.Sprintf("and so on for %d more ranks", len(lines)-mostLines))
+	case len(lines) > 0:
+	case r.cause != nil && r.allAnswered():
+		lines = []string{fmt.Sprintf("%s: %.*s", name(r.self), mostLetters, r.cause)}
+	case r.deadlocked():
+		lines = []string{fmt.Sprintf("every rank is alive, but none has moved for %v: the network or a GPU has stalled", r.timeout)}
+	default:
+		return nil
+	}
+	failure.Text = strings.Join(lines, "; ")
+	return failure
+}
+
+// allAnswered reports whether every rank has been heard from well after this one met its error. Until then
+// the error may be a mere effect of a death, and the dead rank is the one to name.
+func (r *roll) allAnswered() bool {
+	return !slices.ContainsFunc(r.peers, func(p peer) bool { return p.silent >= r.called-r.interval() })
+}
+
+// deadlocked reports whether all the ranks have waited for the same collective for too long.
+func (r *roll) deadlocked() bool {
+	last, first := r.span()
+	return last == first && !slices.ContainsFunc(r.peers, func(p peer) bool {
+		waits := p.Waiting || p.OnGPU && p.Doing == Stepping
+		return !waits || p.still < r.timeout || p.silent >= r.timeout/2
+	})
+}
