@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/espalier/espalier/cmd/espalier/internal/option"
 	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/train"
 	"github.com/espalier/espalier/train/data"
 	"github.com/espalier/espalier/train/tokenizer"
 )
@@ -41,10 +44,13 @@ func (f *corpusFiles) check() error {
 	case f.source != "" && f.target == "":
 		return fault.Input("--%[1]ssrc needs --%[1]stgt; for one file with both sides, use --%[1]scorpus", f.prefix)
 	}
-	for _, file := range [][2]string{{"src", f.source}, {"tgt", f.target}, {"corpus", f.both}} {
-		if _, err := os.Stat(file[1]); file[1] != "" && err != nil {
-			return fault.Input("--%s%s %s: %w", f.prefix, file[0], file[1], errors.Unwrap(err))
-		}
+	return cmp.Or(checkInput(f.prefix+"src", f.source), checkInput(f.prefix+"tgt", f.target), checkInput(f.prefix+"corpus", f.both))
+}
+
+// checkInput refuses a flag that is set to a file which is not there.
+func checkInput(flag, path string) error {
+	if _, err := os.Stat(path); path != "" && err != nil {
+		return fault.Input("--%s %s: %w", flag, path, errors.Unwrap(err))
 	}
 	return nil
 }
@@ -56,9 +62,42 @@ func (f *corpusFiles) load(options data.Options) (*data.Corpus, error) {
 	return data.LoadParallel(f.source, f.target, options)
 }
 
+// textFiles name running text, for a language model.
+type textFiles struct {
+	training, validation string
+	field                string
+	context              int
+}
+
+func (f *textFiles) register(flags *pflag.FlagSet, purpose, usualContext string) {
+	flags.StringVar(&f.training, "text", "", "for a language model, the `FILE` of text for "+purpose+": plain, or JSON Lines")
+	flags.StringVar(&f.field, "text-field", "", "the `KEY` of a document in JSON Lines (default \"text\")")
+	flags.Var(option.Count(&f.context, 1), "context", "the tokens in a window of that text (default: "+usualContext+")")
+}
+
+func (f *textFiles) given() bool { return *f != textFiles{} }
+
+// check also refuses them beside parallel text.
+func (f *textFiles) check(parallel bool) error {
+	if f.given() && parallel {
+		return fault.Input("--text, --valid-text, --text-field and --context are for a language model, " +
+			"and do not go with the parallel text of a translation model")
+	}
+	return cmp.Or(checkInput("text", f.training), checkInput("valid-text", f.validation))
+}
+
+// options returns those for windows of the given length.
+func (f *textFiles) options(common data.Options, context int) data.TextOptions {
+	return data.TextOptions{
+		Vocab: common.Vocab, Whitespace: common.Whitespace, Tokenizer: common.Tokenizer, CacheDir: common.CacheDir,
+		Context: context, Field: f.field,
+	}
+}
+
 // corpusFlags say what text a run reads, and how.
 type corpusFlags struct {
 	training, validation corpusFiles
+	text                 textFiles
 	tokenizer            string
 	options              data.Options
 }
@@ -66,11 +105,20 @@ type corpusFlags struct {
 func (c *corpusFlags) register(flags *pflag.FlagSet) {
 	c.training.register(flags, "", "training")
 	c.validation.register(flags, "valid-", "validation")
-	flags.StringVar(&c.options.SourceField, "src-field", "", "the source's `FIELD` in --corpus: a key, a heading or a column from 1")
-	flags.StringVar(&c.options.TargetField, "tgt-field", "", "the target's `FIELD` in --corpus")
+	c.text.register(flags, "training", "the model's, up to --batch-tokens")
+	flags.StringVar(&c.text.validation, "valid-text", "", "the `FILE` of text for validation")
 	flags.Var(option.Count(&c.options.Vocab, tokenizer.MinSize), "vocab", "the most tokens to learn (default: the preset's)")
 	flags.StringVar(&c.tokenizer, "tokenizer", "",
 		"a tokenizer.json `FILE`, or \"whitespace\" for text that is already in pieces (default: learn BPE)")
+	c.registerReading(flags)
+}
+
+// pairFlags are those of registerReading that only parallel text has a use for.
+var pairFlags = []string{"src-field", "tgt-field", "max-length", "long"}
+
+func (c *corpusFlags) registerReading(flags *pflag.FlagSet) {
+	flags.StringVar(&c.options.SourceField, "src-field", "", "the source's `FIELD` in --corpus: a key, a heading or a column from 1")
+	flags.StringVar(&c.options.TargetField, "tgt-field", "", "the target's `FIELD` in --corpus")
 	c.options.MaxLength = data.DefaultMaxLength
 	flags.Var(option.Count(&c.options.MaxLength, 1), "max-length", "the most tokens in a sentence")
 	flags.Var(option.Choice(&c.options.Long, data.Skip, data.Truncate, data.Fail), "long", "what to do with a longer one")
@@ -79,7 +127,7 @@ func (c *corpusFlags) register(flags *pflag.FlagSet) {
 
 // check also reads the tokenizer, if one is named.
 func (c *corpusFlags) check() (err error) {
-	if err := errors.Join(c.training.check(), c.validation.check()); err != nil {
+	if err := errors.Join(c.training.check(), c.validation.check(), c.text.check(c.training.given() || c.validation.given())); err != nil {
 		return err
 	}
 	if (c.options.SourceField != "" || c.options.TargetField != "") && c.training.both == "" && c.validation.both == "" {
@@ -94,40 +142,60 @@ func (c *corpusFlags) check() (err error) {
 	return nil
 }
 
+func (c *corpusFlags) given() bool { return c.training.given() || c.text.training != "" }
+
+// corpusHint says how to name a corpus.
+const corpusHint = "give --src with --tgt, or --corpus, or for a language model --text"
+
 // require refuses a run that has no text to train on.
 func (c *corpusFlags) require() error {
-	if !c.training.given() {
-		return fault.Input("there is no corpus: give --src with --tgt, or --corpus")
+	if !c.given() {
+		return fault.Input("there is no corpus: " + corpusHint)
 	}
 	return nil
 }
 
-// corpora are a run's text.
-type corpora struct {
-	training   *data.Corpus
-	validation *data.Corpus // optional
+// A loadedText is a corpus of either kind, and R the report on it.
+type loadedText[R any] interface {
+	train.Source
+	io.Closer
+	Tokenizer() *tokenizer.Tokenizer
+	Report() R
 }
 
-func (c *corpusFlags) load(cmd *cobra.Command) (loaded corpora, err error) {
-	if loaded.training, err = c.training.load(c.options); err != nil {
+// corpora are a run's text.
+type corpora struct {
+	training   train.Source
+	validation train.Source // optional
+	tokenizer  *tokenizer.Tokenizer
+	closers    []io.Closer
+}
+
+// loadCorpora loads the training text and then, if there is any, the validation text with its tokenizer.
+func loadCorpora[T loadedText[R], R any](
+	cmd *cobra.Command, options data.Options, validates bool, training, validation func(data.Options) (T, error),
+) (corpora, error) {
+	text, err := training(options)
+	if err != nil {
 		return corpora{}, err
 	}
-	note(cmd, "corpus: %s", loaded.training.Report())
-	if !c.validation.given() {
+	note(cmd, "corpus: %v", text.Report())
+	loaded := corpora{training: text, tokenizer: text.Tokenizer(), closers: []io.Closer{text}}
+	if !validates {
 		return loaded, nil
 	}
-	options := c.options
-	options.Tokenizer = loaded.training.Tokenizer()
-	if loaded.validation, err = c.validation.load(options); err != nil {
-		return corpora{}, errors.Join(err, loaded.training.Close())
+	options.Tokenizer = loaded.tokenizer
+	if text, err = validation(options); err != nil {
+		return corpora{}, errors.Join(err, loaded.Close())
 	}
-	note(cmd, "validation: %s", loaded.validation.Report())
+	note(cmd, "validation: %v", text.Report())
+	loaded.validation, loaded.closers = text, append(loaded.closers, text)
 	return loaded, nil
 }
 
-func (c corpora) Close() error {
-	if c.validation == nil {
-		return c.training.Close()
+func (c corpora) Close() (err error) {
+	for _, closer := range c.closers {
+		closeInto(&err, closer)
 	}
-	return errors.Join(c.training.Close(), c.validation.Close())
+	return err
 }

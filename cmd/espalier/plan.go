@@ -17,7 +17,7 @@ import (
 )
 
 func newPlanCommand() *cobra.Command {
-	var flags trainFlags
+	flags := trainFlags{planning: true}
 	cmd := &cobra.Command{
 		Use:     "plan",
 		Short:   "Show the memory that train would use, without allocating it or needing the GPU",
@@ -42,18 +42,17 @@ func runPlan(cmd *cobra.Command, flags *trainFlags, asJSON bool) (err error) {
 	info := target.Info()
 	note(cmd, "device: %s", describeDevice(info))
 
-	longest := flags.corpus.options.MaxLength + 1
-	work := translationJob(flags.model, syntheticSource{flags.model.Vocab, min(syntheticLength, longest), longest}, flags.run)
+	var work job
 	switch {
-	case flags.corpus.training.given():
+	case flags.corpus.given():
 		if work, err = flags.load(cmd); err != nil {
 			return err
 		}
 		defer closeInto(&err, work)
-	case flags.corpus.validation.given():
-		return fault.Input("validation text needs a corpus: give --src with --tgt, or --corpus")
+	case flags.corpus.validation.given() || flags.corpus.text.validation != "":
+		return fault.Input("validation text needs a corpus: " + corpusHint)
 	default:
-		note(cmd, "corpus: none, so the plan is for as many source as target tokens, in sentences of up to %d", longest-1)
+		work = flags.task.standIn(cmd)
 	}
 	if work.config.MemoryLimit == 0 {
 		if work.config.MemoryLimit, err = machineLimit(flags.device.name, info); err != nil {

@@ -13,7 +13,16 @@ const syntheticLength = 32
 // A syntheticSource stands in for a corpus: one batch of random sentences, all of one length.
 type syntheticSource struct {
 	vocab, length int
-	longest       int // what a plan must have room for
+	longest       int  // what a plan must have room for
+	windows       bool // whether they are a language model's, and not pairs
+}
+
+// first is the name of the input beside "target".
+func (s syntheticSource) first() string {
+	if s.windows {
+		return "input"
+	}
+	return "source"
 }
 
 func (s syntheticSource) batch(seed uint64, batchTokens int) []nn.Example {
@@ -27,7 +36,7 @@ func (s syntheticSource) batch(seed uint64, batchTokens int) []nn.Example {
 	}
 	batch := make([]nn.Example, max(1, batchTokens/s.length))
 	for i := range batch {
-		batch[i] = nn.Example{ID: int64(i), Tokens: map[string][]int32{"source": sentence(), "target": sentence()}}
+		batch[i] = nn.Example{ID: int64(i), Tokens: map[string][]int32{s.first(): sentence(), "target": sentence()}}
 	}
 	return batch
 }
@@ -37,7 +46,7 @@ func (s syntheticSource) Epoch(seed uint64, _, batchTokens int) (int, func(int) 
 }
 
 func (s syntheticSource) Longest() map[string]int {
-	return map[string]int{"source": s.longest, "target": s.longest}
+	return map[string]int{s.first(): s.longest, "target": s.longest}
 }
 
 func (syntheticSource) Fingerprint() string { return "synthetic" }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -14,13 +13,13 @@ import (
 	"github.com/espalier/espalier/cmd/espalier/internal/option"
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/nn"
-	"github.com/espalier/espalier/nn/transformer"
 	"github.com/espalier/espalier/train"
+	"github.com/espalier/espalier/train/tokenizer"
 )
 
 const modelTable = "model"
 
-// trainFlags are the settings that train and plan share. After resolve, model and run hold what the
+// trainFlags are the settings that train and plan share. After resolve, task and run hold what the
 // command line, the config file and the preset's recipe come to, in that order of rank.
 type trainFlags struct {
 	corpus  corpusFlags
@@ -34,8 +33,10 @@ type trainFlags struct {
 	dropout, smoothing    float64
 	profile               bool
 
-	model transformer.Config
-	run   train.Config
+	planning bool // whether no weights will be needed
+
+	task task
+	run  train.Config
 }
 
 func (t *trainFlags) register(flags *pflag.FlagSet) {
@@ -49,12 +50,12 @@ func (t *trainFlags) register(flags *pflag.FlagSet) {
 	t.corpus.register(flags)
 
 	registerPreset(flags, &t.recipe, "the model's sizes and its recipe")
-	flags.StringVar(&run.Init, "init", "", "start from the weights, masks and tokenizer of a saved model, a `DIR|FILE`")
+	flags.StringVar(&run.Init, "init", "", "start from the weights, masks and tokenizer of a saved model, a `DIR|FILE`, or of a Hugging Face GPT-2")
 	flags.StringVar(&run.Branch, "branch", "", "go on from a dense run's checkpoint, a `DIR|FILE`, that has these settings")
 	flags.StringVar(&run.Teacher.Path, "teacher", "", "learn from the predictions of a saved model too, a `DIR|FILE`")
 	flags.Var(option.Positive(&run.Teacher.Share), "teacher-share", "the teacher's share of each target, up to 1 (default 0.5)")
 	flags.Var(option.Share(&t.dropout), "dropout", "the share of activations dropped")
-	flags.Var(option.Share(&t.smoothing), "label-smoothing", "the share of each label spread over the vocabulary")
+	flags.Var(option.Share(&t.smoothing), "label-smoothing", "the share of each label spread over the vocabulary; with --text, 0 unless given")
 
 	flags.Var(option.Count(&run.Steps, 1), "steps", "the updates to make"+ofPreset)
 	flags.Var(option.Count(&run.Epochs, 1), "epochs", "or the passes over the corpus")
@@ -106,7 +107,7 @@ func (t *trainFlags) resolve(cmd *cobra.Command) error {
 	if err := t.corpus.check(); err != nil {
 		return err
 	}
-	if err := t.resolveModel(cmd, file); err != nil {
+	if err := t.resolveTask(cmd, file); err != nil {
 		return err
 	}
 	if t.run.Prune, err = t.pruning.resolve(flags, t.run.Seed); err != nil {
@@ -115,85 +116,58 @@ func (t *trainFlags) resolve(cmd *cobra.Command) error {
 	return t.resolveRun(cmd)
 }
 
-func (t *trainFlags) resolveModel(cmd *cobra.Command, file config.File) (err error) {
-	flags, text := cmd.Flags(), &t.corpus.options
-	if t.model, err = t.recipe.model(); err != nil {
-		return err
-	}
-	if t.run.Init != "" {
-		if err := t.inherit(cmd); err != nil {
-			return err
-		}
-	}
-	if err := t.resolveTeacher(); err != nil {
-		return err
-	}
-	usual := t.model.Vocab
-	t.model.Vocab = 0
-	if err := file.Decode(modelTable, &t.model); err != nil {
-		return err
-	}
-	// Text that comes in pieces has its vocabulary already, so the preset's is no limit on it.
-	text.Vocab = cmp.Or(text.Vocab, t.model.Vocab)
-	if t.model.Vocab = cmp.Or(text.Vocab, usual); !text.Whitespace {
-		text.Vocab = t.model.Vocab
-	}
-	if text.Tokenizer != nil {
-		if t.model.Vocab = text.Tokenizer.Size(); flags.Changed("vocab") && text.Vocab < t.model.Vocab {
-			return fault.Input("--vocab is %d, but the tokenizer that was given has %d tokens", text.Vocab, t.model.Vocab)
-		}
-	}
-	if flags.Changed("dropout") {
-		t.model.Dropout = t.dropout
-	}
-	if flags.Changed("label-smoothing") {
-		t.model.LabelSmoothing = t.smoothing
-	}
-	return t.model.Check()
-}
-
-// inherit takes the model's shape and the tokenizer from the model that --init names.
-func (t *trainFlags) inherit(cmd *cobra.Command) (err error) {
-	saved, err := openTransformer(t.run.Init)
-	if err != nil {
-		// A run that has begun holds them too, and resumes without the model that it started from.
-		var noRun error
-		if saved, noRun = openTransformer(t.run.Dir); noRun != nil {
-			return fmt.Errorf("--init: %w", err)
-		}
-	}
-	defer closeInto(&err, saved)
-	sizes := func(c transformer.Config) [4]int { return [4]int{c.Width, c.Hidden, c.Layers, c.Heads} }
-	if !cmd.Flags().Changed("preset") {
-		t.recipe = recipeFor(saved.config)
-	} else if t.configPath == "" && sizes(saved.config) != sizes(t.model) {
-		return fault.Input("%s is not a %s model (%s): leave out --preset", saved.Path, t.recipe, describeModel(saved.config))
-	}
-	if t.model = saved.config; t.corpus.options.Whitespace {
-		note(cmd, "the tokenizer is that of %s, so --tokenizer %s learns none", saved.Path, whitespace)
-	}
-	t.corpus.options.Tokenizer = cmp.Or(t.corpus.options.Tokenizer, saved.tokenizer)
-	return nil
-}
-
-// resolveTeacher declares the model that --teacher names, and takes its tokenizer.
-func (t *trainFlags) resolveTeacher() (err error) {
-	teacher := &t.run.Teacher
-	switch {
+// resolveTask chooses the kind of model, by the text or else by what --init names, and has it resolved.
+func (t *trainFlags) resolveTask(cmd *cobra.Command, file config.File) error {
+	switch teacher := t.run.Teacher; {
 	case teacher.Path == "" && teacher.Share != 0:
 		return fault.Input("--teacher-share needs --teacher")
-	case teacher.Path == "":
-		return nil
 	case teacher.Share > 1:
 		return fault.Input("--teacher-share is %v, but must be at most 1", teacher.Share)
 	}
-	saved, err := openTransformer(teacher.Path)
-	if err != nil {
-		return fmt.Errorf("--teacher: %w", err)
+	t.task = &translationTask{trainFlags: t}
+	if t.corpus.text.given() || !t.corpus.training.given() && namesLanguageModel(t.run.Init) {
+		t.task = &languageTask{trainFlags: t}
 	}
-	teacher.Model = transformer.New(saved.config)
-	t.corpus.options.Tokenizer = cmp.Or(t.corpus.options.Tokenizer, saved.tokenizer)
-	return saved.Close()
+	return t.task.resolve(cmd, file)
+}
+
+// adopt takes the tokenizer of the model that --init names. fitsPreset is whether it has the preset's sizes.
+func (t *trainFlags) adopt(cmd *cobra.Command, name, shape string, fitsPreset bool, vocabulary *tokenizer.Tokenizer) error {
+	if cmd.Flags().Changed("preset") && t.configPath == "" && !fitsPreset {
+		return fault.Input("%s is not a %s model (%s): leave out --preset", name, t.recipe, shape)
+	}
+	if t.corpus.options.Whitespace {
+		note(cmd, "the tokenizer is that of %s, so --tokenizer %s learns none", name, whitespace)
+	}
+	t.corpus.options.Tokenizer = cmp.Or(t.corpus.options.Tokenizer, vocabulary)
+	return nil
+}
+
+// adjust lets the config file's table, and then the flags, change a model's config, whose fields the other
+// arguments point to.
+func (t *trainFlags) adjust(flags *pflag.FlagSet, file config.File, model any, vocab *int, dropout, smoothing *float64) error {
+	usual, text := *vocab, &t.corpus.options
+	*vocab = 0
+	if err := file.Decode(modelTable, model); err != nil {
+		return err
+	}
+	// Text that comes in pieces has its vocabulary already, so the preset's is no limit on it.
+	text.Vocab = cmp.Or(text.Vocab, *vocab)
+	if *vocab = cmp.Or(text.Vocab, usual); !text.Whitespace {
+		text.Vocab = *vocab
+	}
+	if text.Tokenizer != nil {
+		if *vocab = text.Tokenizer.Size(); flags.Changed("vocab") && text.Vocab < *vocab {
+			return fault.Input("--vocab is %d, but the tokenizer that was given has %d tokens", text.Vocab, *vocab)
+		}
+	}
+	if flags.Changed("dropout") {
+		*dropout = t.dropout
+	}
+	if flags.Changed("label-smoothing") {
+		*smoothing = t.smoothing
+	}
+	return nil
 }
 
 func (t *trainFlags) resolveRun(cmd *cobra.Command) error {
@@ -215,24 +189,22 @@ func (t *trainFlags) resolveRun(cmd *cobra.Command) error {
 	} else if t.momentum != 0 {
 		errs = append(errs, fault.Input("--momentum needs --optimizer sgd"))
 	}
-	if (run.Patience != 0 || run.ValidEvery != 0) && !t.corpus.validation.given() {
-		errs = append(errs, fault.Input("--patience and --valid-every need --valid-src with --valid-tgt, or --valid-corpus"))
+	if (run.Patience != 0 || run.ValidEvery != 0) && !t.corpus.validation.given() && t.corpus.text.validation == "" {
+		errs = append(errs, fault.Input("--patience and --valid-every need --valid-src with --valid-tgt, or --valid-corpus, or --valid-text"))
 	}
 	return errors.Join(errs...)
 }
 
 // load reads the text, which settles the size of the vocabulary. The caller must close the result.
-func (t *trainFlags) load(cmd *cobra.Command) (job, error) {
-	text, err := t.corpus.load(cmd)
-	if err != nil {
-		return job{}, err
-	}
-	if t.model.Vocab = text.training.VocabSize(); text.validation != nil {
-		t.run.Valid = text.validation
-	}
-	loaded := translationJob(t.model, text.training, t.run)
-	loaded.Closer = text
-	return loaded, nil
+func (t *trainFlags) load(cmd *cobra.Command) (job, error) { return t.task.load(cmd) }
+
+// A task is the part of a run's settings that depends on the kind of model.
+type task interface {
+	// resolve settles the model, the teacher and the recipe.
+	resolve(cmd *cobra.Command, file config.File) error
+	load(cmd *cobra.Command) (job, error)
+	// standIn is load with made-up text, for a plan. Its result has nothing to close.
+	standIn(cmd *cobra.Command) job
 }
 
 // A job is a model with its data and settings, and the words for it.
@@ -245,21 +217,6 @@ type job struct {
 	io.Closer
 }
 
-func translationJob(shape transformer.Config, source train.Source, config train.Config) job {
-	return job{
-		model: transformer.New(shape), source: source, config: config, shape: describeModel(shape),
-		noise: fmt.Sprintf("dropout %g, label smoothing %g", shape.Dropout, shape.LabelSmoothing),
-	}
-}
-
-func describeModel(c transformer.Config) string {
-	parts := []string{fmt.Sprintf("width %d, feed-forward %d, %d+%[3]d layers, %d heads, vocabulary %d",
-		c.Width, c.Hidden, c.Layers, c.Heads, c.Vocab)}
-	if c.Untied {
-		parts = append(parts, "untied")
-	}
-	if c.PostNorm {
-		parts = append(parts, "post-norm")
-	}
-	return strings.Join(parts, ", ")
+func describeNoise(dropout, smoothing float64) string {
+	return fmt.Sprintf("dropout %g, label smoothing %g", dropout, smoothing)
 }

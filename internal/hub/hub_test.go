@@ -1,0 +1,105 @@
+package hub
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/hub/hubtest"
+)
+
+var files = map[string]string{"config.json": "{}", "model.safetensors": "weights"}
+
+func serve(t *testing.T) *hubtest.Hub {
+	folder := t.TempDir()
+	for name, content := range files {
+		require.NoError(t, write(filepath.Join(folder, name), content))
+	}
+	return hubtest.New(t, folder).Use(t)
+}
+
+// get opens the model anew, as another process would.
+func get(t *testing.T, model, name string) (string, error) {
+	repository, err := Open(model, nil)
+	require.NoError(t, err)
+	return repository.File(t.Context(), name)
+}
+
+func TestOnlyTheFirstUseAsksTheHub(t *testing.T) {
+	hub := serve(t)
+	t.Setenv("HF_TOKEN", "key")
+	useAll := func() {
+		for _, name := range []string{"config.json", "model.safetensors"} {
+			path, err := get(t, hubtest.Name, name)
+			require.NoError(t, err)
+			assert.Equal(t, filepath.Join(hub.Home, "hub/models--orchard--pear/snapshots", hubtest.Commit, name), path)
+			assert.Equal(t, files[name], firstLine(path))
+		}
+		_, err := get(t, hubtest.Name, "vocab.json")
+		assert.ErrorIs(t, err, fs.ErrNotExist)
+	}
+	useAll()
+	const pinned = " /orchard/pear/resolve/" + hubtest.Commit
+	assert.Equal(t, []string{
+		"hub HEAD /orchard/pear/resolve/main/config.json Bearer key", "hub GET /orchard/pear/resolve/main/config.json Bearer key",
+		"hub HEAD" + pinned + "/model.safetensors Bearer key", "hub GET" + pinned + "/model.safetensors Bearer key",
+		"store GET /model.safetensors", "hub HEAD" + pinned + "/vocab.json Bearer key",
+	}, hub.Take())
+	useAll()
+	_, err := get(t, hubtest.Name+"@"+hubtest.Commit, "config.json")
+	assert.NoError(t, err)
+	assert.Empty(t, hub.Take())
+}
+
+func TestADamagedDownloadIsNotKept(t *testing.T) {
+	hub := serve(t)
+	for name, complaint := range map[string]string{"config.json": "its Git hash is", "model.safetensors": "its SHA-256 is"} {
+		hub.Damage(true)
+		_, err := get(t, hubtest.Name, name)
+		assert.ErrorContains(t, err, complaint)
+		hub.Damage(false)
+		path, err := get(t, hubtest.Name, name)
+		require.NoError(t, err)
+		assert.Equal(t, files[name], firstLine(path))
+	}
+}
+
+func TestOfflineUsesTheCacheOfAnotherClient(t *testing.T) {
+	hub, cache := serve(t), t.TempDir()
+	t.Setenv("HF_HUB_OFFLINE", "True")
+	t.Setenv("HF_HUB_CACHE", cache)
+	want := filepath.Join(cache, "models--orchard--pear/snapshots", hubtest.Commit, "config.json")
+	require.NoError(t, write(want, "{}"))
+	require.NoError(t, write(filepath.Join(cache, "models--orchard--pear/refs/main"), hubtest.Commit))
+	path, err := get(t, hubtest.Name, "config.json")
+	require.NoError(t, err)
+	assert.Equal(t, want, path)
+	_, err = get(t, hubtest.Name, "model.safetensors")
+	assert.ErrorContains(t, err, "HF_HUB_OFFLINE is set")
+	assert.Empty(t, hub.Take())
+}
+
+func TestAnUnknownModelLeavesNothing(t *testing.T) {
+	hub := serve(t)
+	_, err := get(t, "orchard/plum", "config.json")
+	assert.ErrorContains(t, err, "check the name orchard/plum")
+	assert.True(t, fault.IsInput(err))
+	_, err = get(t, hubtest.Name, "../config.json")
+	assert.ErrorContains(t, err, "cannot be the name of a file")
+	left, err := os.ReadDir(hub.Home)
+	require.NoError(t, err)
+	assert.Empty(t, left)
+}
+
+func TestNames(t *testing.T) {
+	for name, want := range map[string]bool{
+		"distilbert/distilgpt2": true, "a/b.c@refs/pr/1": true, "gpt2": false, "./run": false, "/a/b": false, "a/b/c": false, "a/b@../c": false,
+	} {
+		assert.Equal(t, want, IsName(name), name)
+	}
+}

@@ -1,0 +1,190 @@
+package gpt
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/tensor"
+
+	"github.com/espalier/espalier/internal/testbed"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+var (
+	small  = Config{Vocab: 37, Context: 12, Width: 32, Hidden: 40, Layers: 2, Heads: 2, Dropout: 0.1}
+	tokens = []int32{5, 0, 36, 7, 7, 21, 3, 9, 30, 2, 11, 8}
+	batch  = []nn.Example{
+		{ID: 1, Tokens: map[string][]int32{"input": tokens[:7], "target": tokens[1:8]}},
+		{ID: 2, Tokens: map[string][]int32{"input": tokens[7:11], "target": tokens[8:]}},
+	}
+)
+
+func capacity() nn.Capacity {
+	whole := nn.Extent{Rows: small.Context, Longest: small.Context}
+	return nn.Capacity{Examples: 2, Inputs: map[string]nn.Extent{"input": whole, "target": whole}}
+}
+
+// start gives a session weights that are large enough for every part to matter, and prunes half of them.
+func start(t *testing.T, session *nn.Session) {
+	require.NoError(t, session.Start())
+	t.Cleanup(func() { require.NoError(t, session.Close()) })
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, p := range session.Parameters().All() {
+		values, kept := make([]float32, p.Size()), make([]bool, p.Size())
+		for i := range values {
+			values[i], kept[i] = float32(random.NormFloat64()/2), random.IntN(2) == 0
+		}
+		require.NoError(t, session.SetWeights(p, tensor.New(tensor.WithShape(p.Shape()...), tensor.WithBacking(values))))
+		if p.IsMatrix() {
+			require.NoError(t, session.SetMask(p, tensor.New(tensor.WithShape(p.Shape()...), tensor.WithBacking(kept))))
+		}
+	}
+}
+
+// bothWays returns a generator, and what scores the next token with the same weights and no cache.
+func bothWays(t *testing.T, dev kernels.Device) (*Generator, func([]int32) []float32) {
+	model := New(small)
+	session := nn.NewSession(dev, model.Parameters(), nn.Options{})
+	g := session.Graph(nn.GraphOptions{Capacity: capacity()})
+	logits := model.Logits(g, g.Tokens("input")).Output()
+	start(t, session)
+	tensors, err := session.ModelTensors()
+	require.NoError(t, err)
+	generator, err := NewGenerator(dev, New(small), testbed.Saved(t, tensors), GeneratorOptions{})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, generator.Close()) })
+	return generator, func(tokens []int32) []float32 {
+		require.NoError(t, g.Run([]nn.Example{{Tokens: map[string][]int32{"input": tokens}}}))
+		all, err := logits.Read()
+		require.NoError(t, err)
+		return all.Float32s()[(len(tokens)-1)*small.Vocab:]
+	}
+}
+
+func TestCachedLogitsEqualUncached(t *testing.T) {
+	check := func(tolerance float64) func(*testing.T, kernels.Device) {
+		return func(t *testing.T, dev kernels.Device) {
+			generator, uncached := bothWays(t, dev)
+			for _, prompt := range [][]int32{tokens[:1], tokens[:2], tokens, tokens[:5], {5, 0, 1, 7, 7, 21}} {
+				got, err := generator.Logits(prompt)
+				require.NoError(t, err)
+				assert.InDeltaSlice(t, uncached(prompt), got, tolerance, "%v", prompt)
+			}
+		}
+	}
+	testbed.OnEach(t, kernels.FP32, check(1e-4))
+	for _, name := range testbed.BF16Devices() {
+		t.Run(name+" in bf16", func(t *testing.T) { check(0.1)(t, testbed.Open(t, name, kernels.BF16)) })
+	}
+}
+
+func TestGeneratingGoesOnPastTheContext(t *testing.T) {
+	generator, uncached := bothWays(t, testbed.Open(t, "cpu", kernels.FP32))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	window, count := slices.Clone(tokens), 0
+	for token, err := range generator.Generate(ctx, slices.Concat(tokens[:3], tokens), Sampling{}) {
+		if count++; count > 20 {
+			assert.ErrorIs(t, err, context.Canceled)
+			continue
+		}
+		require.NoError(t, err)
+		logits := uncached(window)
+		require.Equal(t, int32(slices.Index(logits, slices.Max(logits))), token)
+		if window = append(window, token); len(window) > 12 {
+			window = window[7:]
+		}
+		if count == 20 {
+			cancel()
+		}
+	}
+	assert.Equal(t, 21, count)
+
+	_, err := generator.Logits(nil)
+	assert.ErrorContains(t, err, "there are 0 tokens, but the model reads 1 to 12")
+	_, err = generator.Logits([]int32{37})
+	assert.ErrorContains(t, err, "gives the index 37")
+}
+
+func TestGradientsAreTheLossesSlope(t *testing.T) {
+	testbed.OnEach(t, kernels.FP32, func(t *testing.T, dev kernels.Device) {
+		model := New(small)
+		session := nn.NewSession(dev, model.Parameters(), nn.Options{Optimizer: nn.SGD{}, Debug: true})
+		g := session.Graph(nn.GraphOptions{Capacity: capacity(), Training: true, Recompute: true})
+		loss := model.Loss(g)
+		g.Backward(loss)
+		start(t, session)
+		measure := func() float64 {
+			require.NoError(t, g.Run(batch))
+			total, err := loss.Take().Wait()
+			require.NoError(t, err)
+			return total.Mean()
+		}
+		// A small step against the gradient lowers the loss by its length times the gradient's norm.
+		const step = 2e-3
+		before, p := measure(), model.Parameters().Find("positions.weight")
+		gradient, err := session.Gradient(p)
+		require.NoError(t, err)
+		weights, err := session.Weights(p)
+		require.NoError(t, err)
+		var squares float64
+		for _, slope := range gradient.Float32s() {
+			squares += float64(slope * slope)
+		}
+		for i, slope := range gradient.Float32s() {
+			weights.Float32s()[i] -= float32(step/math.Sqrt(squares)) * slope
+		}
+		require.NoError(t, session.SetWeights(p, weights))
+		assert.InEpsilon(t, step*math.Sqrt(squares), before-measure(), 0.02)
+	})
+}
+
+func TestSamplingDrawsWhatItShould(t *testing.T) {
+	var logits []float32
+	for _, probability := range []float64{0.1, 0.5, 0.01, 0.3, 0.09, 0} {
+		logits = append(logits, float32(math.Log(probability)))
+	}
+	for sampling, want := range map[Sampling][]float64{
+		{}:                                    {0, 1, 0, 0, 0, 0},
+		{Temperature: 1}:                      {0.1, 0.5, 0.01, 0.3, 0.09, 0},
+		{Temperature: 1, TopK: 99, TopP: 1}:   {0.1, 0.5, 0.01, 0.3, 0.09, 0},
+		{Temperature: 0.5}:                    {0.028, 0.698, 0, 0.251, 0.023, 0},
+		{Temperature: 1e-30}:                  {0, 1, 0, 0, 0, 0},
+		{Temperature: 1, TopK: 2}:             {0, 0.625, 0, 0.375, 0, 0},
+		{Temperature: 1, TopP: 0.85}:          {0.111, 0.556, 0, 0.333, 0, 0},
+		{Temperature: 1, TopK: 2, TopP: 0.61}: {0, 1, 0, 0, 0, 0},
+	} {
+		const draws = 10000
+		sampler, shares := newSampler(sampling), make([]float64, len(logits))
+		for range draws {
+			token, err := sampler.choose(logits)
+			require.NoError(t, err)
+			shares[token] += 1.0 / draws
+		}
+		assert.InDeltaSlice(t, want, shares, 0.015, "%+v", sampling)
+	}
+	_, err := newSampler(Sampling{}).choose([]float32{1, float32(math.NaN())})
+	assert.ErrorContains(t, err, "not finite")
+	for _, bad := range []Sampling{{Temperature: -1}, {TopK: -1}, {TopP: 95}, {TopP: math.NaN()}} {
+		assert.Error(t, bad.check())
+	}
+}
+
+func TestABadConfigIsAnError(t *testing.T) {
+	bad := small
+	bad.Context = 0
+	model := New(bad)
+	session := nn.NewSession(testbed.Open(t, "cpu", kernels.FP32), model.Parameters(), nn.Options{})
+	g := session.Graph(nn.GraphOptions{Capacity: capacity()})
+	model.Loss(g)
+	model.Logits(g, g.Tokens("input")).Output()
+	assert.ErrorContains(t, session.Start(), "the model's context is 0 tokens")
+}
