@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/espalier/espalier/cmd/espalier/internal/show"
-	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/nn/gpt"
@@ -103,10 +102,8 @@ func (f *evalFlags) language(cmd *cobra.Command, name string) (e evaluation, err
 }
 
 func (f *evalFlags) translation(cmd *cobra.Command, name string) (e evaluation, err error) {
-	saved, err := openTransformer(name)
-	if err != nil && namesLanguageModel(name) {
-		return e, fault.Input("%s is a language model: give it --text", name)
-	} else if err != nil {
+	saved, err := openTranslationModel(name)
+	if err != nil {
 		return e, err
 	}
 	defer closeInto(&err, saved)

@@ -26,10 +26,10 @@ func (u *user) withHub() *hubtest.Hub {
 
 func TestALanguageModelLearnsAndIsUsableInEveryForm(t *testing.T) {
 	u := newUser(t)
-	const line = "Die süße 梨 hängt\n\tan der Wand.\n"
+	const line = "Die süße 梨 hängt\n\tan der Mauer.\n"
 	u.write("poem.txt", strings.Repeat(line, 60))
-	u.run("train --text poem.txt --valid-text poem.txt --preset micro --vocab 260 --batch-tokens 128 --dropout 0 --steps 150 " +
-		"--lr 0.01 --sparsity 0.3 --out run")
+	u.run("train --text poem.txt --valid-text poem.txt --preset micro --vocab 260 --batch-tokens 128 --dropout 0 --steps 300 " +
+		"--sparsity 0.3 --out run")
 	assert.InDelta(t, 0.3, u.json("inspect run")["sparsity"], 1e-4)
 	metrics, measured := u.metrics("run"), u.json("eval run --text poem.txt")
 	assert.InEpsilon(t, metrics[len(metrics)-1]["valid_loss"], measured["nll_loss"], 1e-4)
@@ -112,9 +112,9 @@ func TestMistakesWithLanguageModelsAreNamed(t *testing.T) {
 		run + "--init orchard/plum":                            "check the name orchard/plum",
 		"train --valid-text test.src --out run":                "there is no corpus",
 		"eval gpt2":                                            "there is no corpus",
-		"eval gpt2 --src test.src --tgt test.tgt":              "gpt2 is a language model: give it --text",
+		"eval gpt2 --src test.src --tgt test.tgt":              "read only as a language model: give --text",
 		"generate gpt2 --top-p 95":                             "must be at most 1",
-		training + "--out run --init gpt2":                     "--init: gpt2 is a language model",
+		training + "--out run --init gpt2":                     "--init: gpt2 is a Hugging Face folder",
 		training + "--out run --tokenizer gpt2/tokenizer.json": "a byte-level tokenizer is for language models",
 	} {
 		assert.Contains(t, u.expect(statusBadInput, line, "").stderr, want)

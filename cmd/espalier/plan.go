@@ -53,6 +53,9 @@ func runPlan(cmd *cobra.Command, flags *trainFlags, asJSON bool) (err error) {
 		return fault.Input("validation text needs a corpus: " + corpusHint)
 	default:
 		work = flags.task.standIn(cmd)
+		if err := flags.validBLEU.addTo(&work); err != nil {
+			return err
+		}
 	}
 	if work.config.MemoryLimit == 0 {
 		if work.config.MemoryLimit, err = machineLimit(flags.device.name, info); err != nil {

@@ -22,9 +22,10 @@ const modelTable = "model"
 // trainFlags are the settings that train and plan share. After resolve, task and run hold what the
 // command line, the config file and the preset's recipe come to, in that order of rank.
 type trainFlags struct {
-	corpus  corpusFlags
-	pruning pruneFlags
-	device  deviceFlags
+	corpus    corpusFlags
+	validBLEU validBLEUFlag
+	pruning   pruneFlags
+	device    deviceFlags
 
 	configPath            string
 	recipe                recipe
@@ -48,6 +49,7 @@ func (t *trainFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&run.Dir, "out", "", "the run's `DIR`, for metrics, checkpoints and the model")
 	flags.StringVar(&t.configPath, config.Flag, "", "a TOML `FILE` that sets any of these flags, and the model's sizes")
 	t.corpus.register(flags)
+	t.validBLEU.register(flags)
 
 	registerPreset(flags, &t.recipe, "the model's sizes and its recipe")
 	flags.StringVar(&run.Init, "init", "", "start from the weights, masks and tokenizer of a saved model, a `DIR|FILE`, or of a Hugging Face GPT-2")
@@ -196,7 +198,16 @@ func (t *trainFlags) resolveRun(cmd *cobra.Command) error {
 }
 
 // load reads the text, which settles the size of the vocabulary. The caller must close the result.
-func (t *trainFlags) load(cmd *cobra.Command) (job, error) { return t.task.load(cmd) }
+func (t *trainFlags) load(cmd *cobra.Command) (job, error) {
+	loaded, err := t.task.load(cmd)
+	if err != nil {
+		return job{}, err
+	}
+	if err := t.validBLEU.addTo(&loaded); err != nil {
+		return job{}, errors.Join(err, loaded.Close())
+	}
+	return loaded, nil
+}
 
 // A task is the part of a run's settings that depends on the kind of model.
 type task interface {

@@ -2,14 +2,18 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/espalier/espalier/cmd/espalier/internal/config"
+	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/nn/transformer"
 	"github.com/espalier/espalier/train"
+	"github.com/espalier/espalier/train/huggingface"
 )
 
 // A translationTask trains an encoder and a decoder on parallel text.
@@ -41,7 +45,7 @@ func (t *translationTask) resolve(cmd *cobra.Command, file config.File) (err err
 
 // inherit takes the model's shape and the tokenizer from the model that --init names.
 func (t *translationTask) inherit(cmd *cobra.Command) (err error) {
-	saved, err := openTransformer(t.run.Init)
+	saved, err := openTranslationModel(t.run.Init)
 	if err != nil {
 		// A run that has begun holds them too, and resumes without the model that it started from.
 		var noRun error
@@ -60,7 +64,7 @@ func (t *translationTask) inherit(cmd *cobra.Command) (err error) {
 
 // resolveTeacher declares the model that --teacher names, and takes its tokenizer.
 func (t *translationTask) resolveTeacher() error {
-	saved, err := openTransformer(t.run.Teacher.Path)
+	saved, err := openTranslationModel(t.run.Teacher.Path)
 	if err != nil {
 		return fmt.Errorf("--teacher: %w", err)
 	}
@@ -85,6 +89,15 @@ func (t *translationTask) standIn(cmd *cobra.Command) job {
 	longest := t.corpus.options.MaxLength + 1
 	note(cmd, "corpus: none, so the plan is for as many source as target tokens, in sentences of up to %d", longest-1)
 	return translationJob(t.model, syntheticSource{vocab: t.model.Vocab, length: min(syntheticLength, longest), longest: longest}, t.run)
+}
+
+// openTranslationModel is openTransformer for a place that takes a Hugging Face folder too, given --text.
+func openTranslationModel(path string) (*savedTransformer, error) {
+	saved, err := openTransformer(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && huggingface.Names(path) {
+		return nil, fault.Input("%s is a Hugging Face folder, which is read only as a language model: give --text", path)
+	}
+	return saved, err
 }
 
 func translationJob(shape transformer.Config, source train.Source, config train.Config) job {

@@ -128,22 +128,30 @@ func TestGradientsAreTheLossesSlope(t *testing.T) {
 			require.NoError(t, err)
 			return total.Mean()
 		}
-		// A small step against the gradient lowers the loss by its length times the gradient's norm.
+		before, gradients := measure(), map[*nn.Parameter][]float32{}
+		for _, name := range []string{"embed", "positions", "decoder.0.own.k", "decoder.0.up"} {
+			p := model.Parameters().Find(name + ".weight")
+			gradient, err := session.Gradient(p)
+			require.NoError(t, err)
+			gradients[p] = gradient.Float32s()
+		}
+		// A small step against a gradient lowers the loss by its length times the gradient's norm.
 		const step = 2e-3
-		before, p := measure(), model.Parameters().Find("positions.weight")
-		gradient, err := session.Gradient(p)
-		require.NoError(t, err)
-		weights, err := session.Weights(p)
-		require.NoError(t, err)
-		var squares float64
-		for _, slope := range gradient.Float32s() {
-			squares += float64(slope * slope)
+		for p, gradient := range gradients {
+			var norm float64
+			for _, slope := range gradient {
+				norm = math.Hypot(norm, float64(slope))
+			}
+			weights, err := session.Weights(p)
+			require.NoError(t, err)
+			moved := weights.Clone().(*tensor.Dense)
+			for i, slope := range gradient {
+				moved.Float32s()[i] -= float32(step/norm) * slope
+			}
+			require.NoError(t, session.SetWeights(p, moved))
+			assert.InEpsilon(t, step*norm, before-measure(), 0.02, p.Name())
+			require.NoError(t, session.SetWeights(p, weights))
 		}
-		for i, slope := range gradient.Float32s() {
-			weights.Float32s()[i] -= float32(step/math.Sqrt(squares)) * slope
-		}
-		require.NoError(t, session.SetWeights(p, weights))
-		assert.InEpsilon(t, step*math.Sqrt(squares), before-measure(), 0.02)
 	})
 }
 

@@ -7,9 +7,6 @@ import (
 	"github.com/espalier/espalier/nn"
 )
 
-// deviation is that of GPT-2's starting weights.
-const deviation = 0.02
-
 // Model is a language model's structure. Its weights live in an [nn.Session].
 type Model struct {
 	config           Config
@@ -39,6 +36,8 @@ func New(config Config) *Model {
 		set.Fail(err)
 		return m
 	}
+	// That is GPT-2's 0.02 at its width of 768. A narrower model learns slowly from so little.
+	deviation := 0.02 * math.Sqrt(768/float64(width))
 	matrix := func(name string, rows, cols int, scale float64) *nn.Parameter {
 		return set.Matrix(name+".weight", rows, cols, nn.Normal(scale*deviation))
 	}

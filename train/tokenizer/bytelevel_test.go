@@ -92,7 +92,7 @@ func TestOtherByteLevelSettingsAreRefusedByName(t *testing.T) {
 		{`"lstrip":false`, `"lstrip":true`, "lstrip"},
 		{`"BPE"`, `"WordPiece"`, `model.type "WordPiece"`},
 		{`"Z":`, `"ZZ":`, "lacks the byte 0x5A"},
-		{`["`, `["?`, "merge 1 is"},
+		{"\n[\"", "\n[\"?", "merge 1 is"},
 		{endOfText, "<|stop|>", "to end a text with"},
 	} {
 		_, err := Parse([]byte(strings.ReplaceAll(string(text), c[0], c[1])))
