@@ -9,7 +9,7 @@ import (
 
 // ArgMax returns the class with the highest logit for each row of x, without holding all the logits.
 func (l Linear) ArgMax(x Value) Output {
-	if standIn, failed := refused("argmax", x, l.Weight); failed {
+	if standIn, failed := l.refusedAsHead("argmax", x); failed {
 		return Output{rows: standIn.rows}
 	}
 	x = x.operand()

@@ -20,11 +20,14 @@ func (s *Session) NewCache(rows, width int) Cache {
 
 // Store writes each row of keys and values to the cache's row that at names. Those must differ.
 func (c Cache) Store(keys, values Value, at Tokens) {
-	if _, failed := refused("a cache", keys, values, at); failed {
+	if _, failed := refused("cache", keys, values, at); failed {
 		return
 	}
 	at.below(c.keys.Rows, "the cache")
 	store := func(v Value, out kernels.Tensor) {
+		if v.Width() != out.Cols || v.rows.Rows != at.rows.Rows {
+			v.rows.graph.failf("cache", "it was given %v to store at %d places in %v", v.tensor, at.rows.Rows, out)
+		}
 		v.rows.match("a cache", at.rows)
 		v.rows.graph.Record(&kernels.Scatter{Live: v.rows.live, X: v.operand().tensor, Index: at.tensor, Out: out})
 	}
@@ -35,7 +38,7 @@ func (c Cache) Store(keys, values Value, at Tokens) {
 // Copy lets one sequence take over another's past, as a beam search needs. Each example has one from, to
 // and length, and that many rows are copied. A row that is written must have no other part in the batch's copies.
 func (c Cache) Copy(from, to, length Tokens) {
-	if _, failed := refused("a cache", from, to, length); failed {
+	if _, failed := refused("cache", from, to, length); failed {
 		return
 	}
 	g := from.rows.graph
@@ -58,7 +61,7 @@ func (c Cache) Copy(from, to, length Tokens) {
 // Attend is [Attend] on the cache. Each example has one start and one length, of at most longest,
 // which say what rows its queries see.
 func (c Cache) Attend(queries Value, start, length Tokens, longest, heads int) Value {
-	if standIn, failed := refused("a cache", queries, start, length); failed {
+	if standIn, failed := refused("cache", queries, start, length); failed {
 		return standIn
 	}
 	g := queries.rows.graph

@@ -34,18 +34,20 @@ func (t LossTotal) Add(other LossTotal) LossTotal {
 }
 
 // CrossEntropy returns the label-smoothed loss of the logits that l makes of x. They are formed a few
-// hundred rows at a time, together with their gradient, and never held all at once.
+// hundred rows at a time, together with their gradient, and never held all at once. Where x has a row for
+// each example, each has one label.
 func (l Linear) CrossEntropy(x Value, labels Tokens, smoothing float64) *Loss {
+	if standIn, failed := l.refusedAsHead("crossentropy", x, labels); failed {
+		return &Loss{rows: standIn.rows}
+	}
 	x = x.operand()
 	g, r := x.rows.graph, x.rows
 	p := l.product(g)
-	r.match("the loss", labels.rows)
+	labels = labels.along("the loss", r)
 	labels.below(l.Weight.rows, l.Weight.name)
 	switch {
 	case g.loss != nil:
 		g.failf("crossentropy", "%s has a loss already", g.name)
-	case x.Width() != l.Weight.cols:
-		g.failf("crossentropy", "the input is %v, but %s has the shape %v", x.tensor, l.Weight.name, l.Weight.Shape())
 	case labels.rows.Rows != r.Rows:
 		g.failf("crossentropy", "the input is %v, but there is room for %d labels", x.tensor, labels.rows.Rows)
 	case !(smoothing >= 0 && smoothing < 1):
@@ -62,9 +64,7 @@ func (l Linear) CrossEntropy(x Value, labels Tokens, smoothing float64) *Loss {
 		var teach func(student kernels.CrossEntropy)
 		if gradient {
 			teach = g.lesson(loss)
-			scale = add(&g.inputs, kernels.NewTensor(kernels.Float32, 1, 1), func(_ []Example, data []float32) {
-				data[0] = loss.scale
-			})
+			scale = loss.scaleInput()
 			back = p.inputGradient(kernels.Tensor{}, x)
 		}
 		p.inChunks(x, x.tensor.DType, func(live kernels.Live, logits kernels.Tensor) {

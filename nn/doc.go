@@ -8,6 +8,9 @@
 // Examples are packed row after row, with no padding. A graph has a [Capacity], and splits a batch
 // that is larger.
 //
+// A [Value] has a row for each position of an input or, once [Positions] has been reduced, for each
+// example. [NewLoss] makes a loss of any value, and an [Op] is a layer whose kernels are the user's own.
+//
 // Every matrix has a mask of one bit a weight, which package prune rewrites in place. A pruned
 // weight, its gradient and its moments are exactly zero.
 //

@@ -18,10 +18,22 @@ func NewEmbedding(set *Parameters, name string, entries, width int) Embedding {
 }
 
 // Apply returns the table's row for each token.
-func (e Embedding) Apply(tokens Tokens) Value { return e.gather(tokens, 1, Value{}, kernels.Dropout{}) }
+func (e Embedding) Apply(tokens Tokens) Value {
+	if standIn, failed := refused("gather", tokens, e.Table); failed {
+		return standIn
+	}
+	return e.gather(tokens, 1, Value{}, kernels.Dropout{})
+}
 
 // AddTo returns Dropout(scale·Apply(tokens) + positions, rate), in one op.
 func (e Embedding) AddTo(positions Value, tokens Tokens, scale, rate float64) Value {
+	if standIn, failed := refused("gather", tokens, positions, e.Table); failed {
+		return standIn
+	}
+	if r := tokens.rows; positions.rows.Rows != r.Rows || positions.Width() != e.Table.cols {
+		return r.graph.refuse("gather", "the positions are %s, but %s gives [%d, %d] along %q",
+			positions.shape(), e.Table.name, r.Rows, e.Table.cols, r.name)
+	}
 	tokens.rows.match("an embedding", positions.rows)
 	return e.gather(tokens, float32(scale), positions.as(kernels.Float32), tokens.rows.dropout(rate))
 }
@@ -62,10 +74,16 @@ func (e Embedding) gather(tokens Tokens, scale float32, add Value, dropout kerne
 // Sinusoids returns the fixed encoding of each position, all of which are below count: sines in the
 // first half of the width and cosines in the second, with wavelengths from 2π to 10,000·2π.
 func Sinusoids(positions Tokens, count, width int) Value {
+	if standIn, failed := refused("sinusoids", positions); failed {
+		return standIn
+	}
 	g, r := positions.rows.graph, positions.rows
 	s, key := g.session, fmt.Sprintf("sinusoids %d×%d", count, width)
-	if width%2 != 0 {
-		g.failf("sinusoids", "the width is %d, but must be even", width)
+	switch {
+	case width%2 != 0:
+		return g.refuse("sinusoids", "the width is %d, but must be even", width)
+	case count < 1 || width < 1:
+		return g.refuse("sinusoids", "the table would be [%d, %d], but sizes must be positive", count, width)
 	}
 	if _, ok := s.constants[key]; !ok {
 		s.constants[key] = constant{s.Reserve(s.small.name, kernels.Float32, count, width), sinusoidRow}

@@ -39,6 +39,18 @@ func (in *inputs) integers(count int, feed func(batch []Example, data []int32)) 
 	return add(in, kernels.NewTensor(kernels.Int32, 1, count), feed)
 }
 
+// checkShape adds a check of a shape that only an example can show to be wrong. The fault may be the
+// model's, so the error says which of its lines asked for that shape.
+func (in *inputs) checkShape(check func(Example) error) {
+	file, line := caller()
+	in.checks = append(in.checks, func(e Example) error {
+		if err := check(e); err != nil {
+			return fmt.Errorf("%w (at %s:%d)", err, file, line)
+		}
+		return nil
+	})
+}
+
 // liveExamples counts the examples of the batch.
 func (in *inputs) liveExamples() kernels.Live {
 	if in.examples.IsZero() {
@@ -56,7 +68,7 @@ func (g *Graph) Values(name string, width int) Value {
 	read := func(e Example) ([]float32, error) {
 		return elements[float32](fmt.Sprintf("its input %q", name), e.Values[name], []int{e.length(name), width})
 	}
-	g.inputs.checks = append(g.inputs.checks, func(e Example) error {
+	g.inputs.checkShape(func(e Example) error {
 		_, err := read(e)
 		return err
 	})

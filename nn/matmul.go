@@ -1,6 +1,10 @@
 package nn
 
-import "github.com/espalier/espalier/kernels"
+import (
+	"slices"
+
+	"github.com/espalier/espalier/kernels"
+)
 
 // Linear is the layer x·(Weight⊙mask)ᵀ + Bias. To tie an output projection to an embedding, make one
 // with the embedding's table as its Weight.
@@ -15,17 +19,51 @@ func NewLinear(set *Parameters, name string, in, out int) Linear {
 }
 
 // Apply returns the layer's output for x.
-func (l Linear) Apply(x Value) Value { return l.product(x.rows.graph).apply(x, epilogue{}) }
+func (l Linear) Apply(x Value) Value { return l.apply(x, epilogue{}) }
 
 // ApplyReLU returns max(Apply(x), 0), in one op.
-func (l Linear) ApplyReLU(x Value) Value {
-	return l.product(x.rows.graph).apply(x, epilogue{relu: true})
+func (l Linear) ApplyReLU(x Value) Value { return l.apply(x, epilogue{relu: true}) }
+
+func (l Linear) apply(x Value, then epilogue) Value {
+	if standIn, failed := l.refused("matmul", x); failed {
+		return standIn
+	}
+	return l.product(x.rows.graph).apply(x, then)
 }
 
 // AddTo returns residual + Dropout(Apply(x), rate), in one op.
 func (l Linear) AddTo(residual, x Value, rate float64) Value {
-	x.rows.match("a residual connection", residual.rows)
-	return l.product(x.rows.graph).apply(x, epilogue{dropout: x.rows.dropout(rate), residual: residual.as(kernels.Float32)})
+	if standIn, failed := l.refused("matmul", x, residual); failed {
+		return standIn
+	}
+	if residual.Width() != l.Weight.rows {
+		return x.rows.graph.refuse("matmul", "the residual is %v, but %s, of shape %v, gives %d columns",
+			residual.tensor, l.Weight.name, l.Weight.Shape(), l.Weight.rows)
+	}
+	pairRows("matmul", "a residual connection", x, residual)
+	return l.apply(x, epilogue{dropout: x.rows.dropout(rate), residual: residual.as(kernels.Float32)})
+}
+
+// refused is the package's, and also checks that the layer's parameters go together.
+func (l Linear) refused(op string, x Value, others ...ingredient) (standIn Value, failed bool) {
+	given := append([]ingredient{x, l.Weight}, others...)
+	if l.Bias != nil {
+		given = append(given, l.Bias)
+	}
+	if standIn, failed = refused(op, given...); failed || l.Bias == nil || l.Bias.rows == 1 && l.Bias.cols == l.Weight.rows {
+		return standIn, failed
+	}
+	return x.rows.graph.refuse(op, "%s has the shape %v, but its bias %s has %v",
+		l.Weight.name, l.Weight.Shape(), l.Bias.name, l.Bias.Shape()), true
+}
+
+// refusedAsHead is refused for a product that is recorded in chunks, whose own errors would give a
+// chunk's shape.
+func (l Linear) refusedAsHead(op string, x Value, others ...ingredient) (standIn Value, failed bool) {
+	if standIn, failed = l.refused(op, x, others...); failed || x.Width() == l.Weight.cols {
+		return standIn, failed
+	}
+	return x.rows.graph.refuse(op, "the input is %v, but %s has the shape %v", x.tensor, l.Weight.name, l.Weight.Shape()), true
 }
 
 // Projections are linear layers that share their input, such as attention's queries, keys and values.
@@ -53,8 +91,8 @@ func NewProjections(set *Parameters, in, out int, names ...string) Projections {
 
 // Apply returns each layer's output for x, in the order of their names.
 func (p Projections) Apply(x Value) []Value {
-	if p.count == 0 {
-		return nil
+	if standIn, failed := refused("matmul", x, p.first.Weight); failed {
+		return slices.Repeat([]Value{standIn}, p.count)
 	}
 	g, width := x.rows.graph, p.first.Weight.rows
 	whole := g.product(p.first.Weight, *g.session.stackOf(p.first.Bias)).apply(x, epilogue{})

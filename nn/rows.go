@@ -150,7 +150,7 @@ func (r *rows) match(op string, other *rows) {
 	if r == other {
 		return
 	}
-	r.graph.inputs.checks = append(r.graph.inputs.checks, func(e Example) error {
+	r.graph.inputs.checkShape(func(e Example) error {
 		if a, b := e.length(r.name), e.length(other.name); a != b {
 			return fmt.Errorf("%s pairs %q, of length %d, with %q, of length %d", op, r.name, a, other.name, b)
 		}

@@ -11,6 +11,7 @@ import (
 
 // Tokens is a sequence of integers for each example: token ids, labels or positions.
 type Tokens struct {
+	name   string // of its input
 	rows   *rows
 	tensor kernels.Tensor
 	bounds func(e Example) (lowest, highest int32)
@@ -26,6 +27,7 @@ func (g *Graph) Tokens(name string) Tokens {
 		return nil
 	})
 	return Tokens{
+		name:   name,
 		rows:   r,
 		tensor: r.perRow(func(e Example, data []int32) { copy(data, e.Tokens[name]) }),
 		bounds: func(e Example) (int32, int32) { return slices.Min(e.Tokens[name]), slices.Max(e.Tokens[name]) },
@@ -65,7 +67,7 @@ func (t Tokens) Positions() Tokens {
 		return Tokens{rows: standIn.rows}
 	}
 	return Tokens{
-		rows: t.rows,
+		name: t.name, rows: t.rows,
 		tensor: t.rows.perRow(func(_ Example, data []int32) {
 			for position := range data {
 				data[position] = int32(position)
@@ -93,7 +95,7 @@ func (t Tokens) below(count int, what string) {
 			bad = highest
 		}
 		if bad < 0 || bad >= limit {
-			return fmt.Errorf("its input %q gives the index %d, but %s has 0 to %d", t.rows.name, bad, what, count-1)
+			return fmt.Errorf("its input %q gives the index %d, but %s has 0 to %d", t.name, bad, what, count-1)
 		}
 		return nil
 	})
@@ -106,7 +108,8 @@ func (t Tokens) along(op string, r *rows) Tokens {
 	if r.name != perExample {
 		return t
 	}
-	return Tokens{r, r.graph.inputs.integers(r.Rows, func(_ []Example, data []int32) { copy(data, t.staged()) }), t.bounds}
+	moved := r.graph.inputs.integers(r.Rows, func(_ []Example, data []int32) { copy(data, t.staged()) })
+	return Tokens{name: t.name, rows: r, tensor: moved, bounds: t.bounds}
 }
 
 // order lists t's live rows by entry, and by row among equals.

@@ -20,7 +20,7 @@ type Shortlist struct {
 // TopK returns the k likeliest classes for each row of x, or all of them if there are fewer. The softmax
 // is over all the logits, which never leave the device. The cost grows with k, which is meant to be small.
 func (l Linear) TopK(x Value, k int) Shortlist {
-	if standIn, failed := refused("topk", x, l.Weight); failed {
+	if standIn, failed := l.refusedAsHead("topk", x); failed {
 		return Shortlist{logProbabilities: Output{rows: standIn.rows}}
 	}
 	x = x.operand()

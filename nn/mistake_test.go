@@ -1,0 +1,272 @@
+package nn_test
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/espalier/espalier/internal/testbed"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn"
+)
+
+// A kit has what layers need. Used with x and ids, every layer in it is right.
+type kit struct {
+	set *nn.Parameters
+	s   *nn.Session
+	g   *nn.Graph
+
+	x, narrow, long nn.Value  // [5, 8], [5, 3] and [9, 8]
+	ids, longIDs    nn.Tokens // 5 and 9 of them
+	one             nn.Tokens // for each example
+
+	linear, other nn.Linear // [8, 8] and [4, 8]
+	projections   nn.Projections
+	embedding     nn.Embedding
+	norm          nn.LayerNorm
+	lstm          nn.LSTM
+	cache         nn.Cache
+	carry         nn.Carry
+	op            nn.Op
+}
+
+func newKit(t *testing.T) *kit {
+	set := &nn.Parameters{}
+	k := &kit{
+		set: set, linear: nn.NewLinear(set, "linear", width, width), other: nn.NewLinear(set, "other", width, 4),
+		projections: nn.NewProjections(set, width, width, "a", "b"), embedding: nn.NewEmbedding(set, "embed", classes, width),
+		norm: nn.NewLayerNorm(set, "norm", width), lstm: nn.NewLSTM(set, "lstm", nn.LSTMConfig{In: width, Hidden: 4}),
+		op: nn.Op{Name: "mine", InputWidths: []int{width, width}, Width: 1, Forward: func(_, _ []kernels.Matrix) {}},
+	}
+	k.s = nn.NewSession(testbed.Open(t, "reference", kernels.FP32), set, nn.Options{Optimizer: nn.SGD{}})
+	k.cache, k.carry = k.s.NewCache(20, width), k.s.NewCarry(20, width)
+	k.g = k.s.Graph(nn.GraphOptions{Training: true, Capacity: nn.Capacity{Examples: 2, Inputs: map[string]nn.Extent{
+		"features": {Rows: 5}, "narrow": {Rows: 5}, "words": {Rows: 5}, "long": {Rows: 9}, "long ids": {Rows: 9}, "one": {Rows: 2},
+	}}})
+	k.x, k.narrow, k.long = k.g.Values("features", width), k.g.Values("narrow", 3), k.g.Values("long", width)
+	k.ids, k.longIDs, k.one = k.g.Tokens("words"), k.g.Tokens("long ids"), k.g.Tokens("one")
+	return k
+}
+
+// uses has a right use of each function that takes a Value or Tokens, by its name. Each is on one line.
+var uses = map[string]func(k *kit){
+	"Abs":                    func(k *kit) { nn.Abs(k.x) },
+	"Add":                    func(k *kit) { nn.Add(k.x, k.x) },
+	"Attend":                 func(k *kit) { nn.Attend(k.long, k.x, k.x, 2) },
+	"AttendCausally":         func(k *kit) { nn.AttendCausally(k.x, k.x, k.x, 2) },
+	"Cache.Attend":           func(k *kit) { k.cache.Attend(k.x, k.one, k.one, 4, 2) },
+	"Cache.Copy":             func(k *kit) { k.cache.Copy(k.ids, k.ids, k.ids) },
+	"Cache.Store":            func(k *kit) { k.cache.Store(k.x, k.x, k.ids) },
+	"Carry.Load":             func(k *kit) { k.carry.Load(k.ids) },
+	"Carry.Store":            func(k *kit) { k.carry.Store(k.x) },
+	"Concatenate":            func(k *kit) { nn.Concatenate(k.narrow, k.x) },
+	"Divide":                 func(k *kit) { nn.Divide(k.x, k.x) },
+	"Dropout":                func(k *kit) { nn.Dropout(k.x, 0.1) },
+	"Embedding.AddTo":        func(k *kit) { k.embedding.AddTo(k.x, k.ids, 1, 0.1) },
+	"Embedding.Apply":        func(k *kit) { k.embedding.Apply(k.ids) },
+	"Exp":                    func(k *kit) { nn.Exp(k.x) },
+	"GELU":                   func(k *kit) { nn.GELU(k.x) },
+	"Gather":                 func(k *kit) { nn.Gather(k.x, nn.Positions, k.ids) },
+	"LSTM.Apply":             func(k *kit) { k.lstm.Apply(k.x, nil) },
+	"LayerNorm.Apply":        func(k *kit) { k.norm.Apply(k.x) },
+	"LayerNorm.ApplyFloat32": func(k *kit) { k.norm.ApplyFloat32(k.x) },
+	"Linear.AddTo":           func(k *kit) { k.linear.AddTo(k.x, k.x, 0.1) },
+	"Linear.Apply":           func(k *kit) { k.linear.Apply(k.x) },
+	"Linear.ApplyReLU":       func(k *kit) { k.linear.ApplyReLU(k.x) },
+	"Linear.ArgMax":          func(k *kit) { _, _ = k.linear.ArgMax(k.x).Read() },
+	"Linear.CrossEntropy":    func(k *kit) { k.g.Backward(k.linear.CrossEntropy(nn.Max(k.x, nn.Positions), k.one, 0)) },
+	"Linear.TopK":            func(k *kit) { _, _ = k.linear.TopK(k.x, 2).Read() },
+	"Log":                    func(k *kit) { nn.Log(k.x) },
+	"LogSoftmax":             func(k *kit) { nn.LogSoftmax(k.x, nn.Columns) },
+	"Max":                    func(k *kit) { nn.Max(k.x, nn.Columns) },
+	"Mean":                   func(k *kit) { nn.Mean(k.x, nn.Positions) },
+	"Multiply":               func(k *kit) { nn.Multiply(k.x, k.x) },
+	"NewLoss":                func(k *kit) { nn.NewLoss(nn.Sum(k.x, nn.Columns)).Take() },
+	"Offset":                 func(k *kit) { nn.Offset(k.x, 1) },
+	"Op.Apply":               func(k *kit) { k.op.Apply(k.x, k.x) },
+	"Projections.Apply":      func(k *kit) { _ = k.projections.Apply(k.x)[1] },
+	"ReLU":                   func(k *kit) { nn.ReLU(k.x) },
+	"Scale":                  func(k *kit) { nn.Scale(k.x, 2) },
+	"SiLU":                   func(k *kit) { nn.SiLU(k.x) },
+	"Sigmoid":                func(k *kit) { nn.Sigmoid(k.x) },
+	"Sinusoids":              func(k *kit) { nn.Sinusoids(k.ids, 5, width) },
+	"Slice":                  func(k *kit) { nn.Slice(k.x, 1, 2) },
+	"Softmax":                func(k *kit) { nn.Softmax(k.x, nn.Positions) },
+	"Softplus":               func(k *kit) { nn.Softplus(k.x) },
+	"Sqrt":                   func(k *kit) { nn.Sqrt(k.x) },
+	"StopGradient":           func(k *kit) { nn.StopGradient(k.x) },
+	"Subtract":               func(k *kit) { nn.Subtract(k.x, k.x) },
+	"Sum":                    func(k *kit) { nn.Sum(k.x, nn.Positions) },
+	"Tanh":                   func(k *kit) { nn.Tanh(k.x) },
+	"Tokens.Longest":         func(k *kit) { k.ids.Longest() },
+	"Tokens.Positions":       func(k *kit) { k.ids.Positions() },
+	"Tokens.Shifted":         func(k *kit) { k.ids.Shifted(1) },
+	"Value.Output":           func(k *kit) { _, _ = k.x.Output().Read() },
+	"Value.Width":            func(k *kit) { k.x.Width() },
+}
+
+// mistakes has wrong uses, each on one line, with the op and two things that the error must say.
+var mistakes = []struct {
+	op, first, second string
+	record            func(k *kit)
+}{
+	{"add", "[5, 8]", "[5, 3]", func(k *kit) { nn.Add(k.x, k.narrow) }},
+	{"add", `[5, 8] along "features"`, `[9, 8] along "long"`, func(k *kit) { nn.Add(k.x, k.long) }},
+	{"subtract", "[2, 3]", "[5, 8]", func(k *kit) { nn.Subtract(nn.Sum(k.narrow, nn.Positions), k.x) }},
+	{"multiply", "[5, 3]", "[2, 8]", func(k *kit) { nn.Multiply(k.narrow, k.g.Parameter(k.norm.Gain)) }},
+	{"divide", "[9, 8]", "[5, 1]", func(k *kit) { nn.Divide(k.long, nn.Sum(k.x, nn.Columns)) }},
+	{"concatenate", "[5, 3]", "[9, 8]", func(k *kit) { nn.Concatenate(k.narrow, k.x, k.long) }},
+	{"slice", "[5, 8]", "[5, 3] from column 6", func(k *kit) { nn.Slice(k.x, 6, 3) }},
+	{"slice", "[5, 8]", "[5, -1]", func(k *kit) { nn.Slice(k.x, 0, -1) }},
+	{"gather", "[5, 8]", "int32[9]", func(k *kit) { nn.Gather(k.x, nn.Columns, k.longIDs) }},
+	{"softmax", "[5, 8]", "nn.Columns or nn.Positions", func(k *kit) { nn.Softmax(k.x, nn.Axis{}) }},
+	{"mean", "[5, 8]", "nn.Columns or nn.Positions", func(k *kit) { nn.Mean(k.x, nn.Axis{}) }},
+	{"loss", "[5, 8]", "[5, 1]", func(k *kit) { nn.NewLoss(k.x) }},
+	{"parameter", "[4 8]", "only a vector", func(k *kit) { k.g.Parameter(k.other.Weight) }},
+	{"input", "[5, 0]", "must be positive", func(k *kit) { k.g.Values("features", 0) }},
+	{"matmul", "[5, 3]", "[8, 8]", func(k *kit) { k.linear.Apply(k.narrow) }},
+	{"matmul", "[5, 3]", "[4, 8]", func(k *kit) { k.other.ApplyReLU(k.narrow) }},
+	{"matmul", "[5, 3]", "[8, 8]", func(k *kit) { k.linear.AddTo(k.x, k.narrow, 0) }},
+	{"matmul", "[5, 8]", "[4 8]", func(k *kit) { k.other.AddTo(k.x, k.x, 0) }},
+	{"matmul", "[5, 8]", "[9, 8]", func(k *kit) { k.linear.AddTo(k.long, k.x, 0) }},
+	{"matmul", "[5, 3]", "[16, 8]", func(k *kit) { _ = k.projections.Apply(k.narrow)[1] }},
+	{"matmul", "[8 8]", "[4]", func(k *kit) { nn.Linear{Weight: k.linear.Weight, Bias: k.other.Bias}.Apply(k.x) }},
+	{"crossentropy", "[8 8]", "[4]", func(k *kit) { nn.Linear{Weight: k.linear.Weight, Bias: k.other.Bias}.CrossEntropy(k.x, k.ids, 0) }},
+	{"crossentropy", "[5, 3]", "[4 8]", func(k *kit) { k.other.CrossEntropy(k.narrow, k.ids, 0) }},
+	{"crossentropy", "[5, 8]", "9 labels", func(k *kit) { k.other.CrossEntropy(k.x, k.longIDs, 0) }},
+	{"argmax", "[5, 3]", "[4 8]", func(k *kit) { k.other.ArgMax(k.narrow) }},
+	{"topk", "[5, 3]", "[4 8]", func(k *kit) { k.other.TopK(k.narrow, 2) }},
+	{"layernorm", "[5, 3]", "[1, 8]", func(k *kit) { k.norm.Apply(k.narrow) }},
+	{"layernorm", "[1, 4]", "[1, 8]", func(k *kit) { nn.LayerNorm{Gain: k.norm.Gain, Bias: k.other.Bias}.ApplyFloat32(k.x) }},
+	{"gather", "[5, 3]", "[5, 8]", func(k *kit) { k.embedding.AddTo(k.narrow, k.ids, 1, 0) }},
+	{"gather", "[5, 8]", "[9, 8]", func(k *kit) { k.embedding.AddTo(k.x, k.longIDs, 1, 0) }},
+	{"sinusoids", "[5, -2]", "positive", func(k *kit) { nn.Sinusoids(k.ids, 5, -2) }},
+	{"attention", "[9, 8]", "[5, 3]", func(k *kit) { nn.Attend(k.long, k.narrow, k.x, 1) }},
+	{"attention", "[5, 8]", "[9, 8]", func(k *kit) { nn.Attend(k.x, k.x, k.long, 1) }},
+	{"attention", "[5, 8]", "[5, 3]", func(k *kit) { nn.AttendCausally(k.x, k.x, k.narrow, 1) }},
+	{"attention", "[5, 3]", "[20, 8]", func(k *kit) { k.cache.Attend(k.narrow, k.one, k.one, 4, 1) }},
+	{"cache", "[5, 3]", "[20, 8]", func(k *kit) { k.cache.Store(k.x, k.narrow, k.ids) }},
+	{"cache", "[5, 8]", "9 places", func(k *kit) { k.cache.Store(k.x, k.x, k.longIDs) }},
+	{"carry", "[5, 3]", "[20, 8]", func(k *kit) { k.carry.Store(k.narrow) }},
+	{"lstm", "[5, 3]", "[16 8]", func(k *kit) { k.lstm.Apply(k.narrow, nil) }},
+	{"lstm", "[2, 8]", "[2, 4]", func(k *kit) { k.lstm.Apply(k.x, []nn.LSTMState{{Cell: nn.Sum(k.x, nn.Positions)}}) }},
+	{"mine", "[5, 3]", "[5, 8]", func(k *kit) { k.op.Apply(k.x, k.narrow) }},
+	{"mine", "[5, 8]", "[9, 8]", func(k *kit) { k.op.Apply(k.x, k.long) }},
+	{"mine", "1 inputs", "[8 8]", func(k *kit) { k.op.Apply(k.x) }},
+	{"mine", "no Forward", "CPU", func(k *kit) { nn.Op{Name: "mine", CUDA: "…"}.Apply(k.x) }},
+	{"mine", "no Backward", "StopGradient", func(k *kit) { k.g.Backward(nn.NewLoss(k.op.Apply(k.x, k.linear.Apply(k.x)))) }},
+
+	// An error that arises away from any graph travels with its result.
+	{"add", "zero Value", "no input or layer", func(k *kit) { nn.Add(k.x, nn.Value{}) }},
+	{"tanh", "zero Value", "no input or layer", func(k *kit) { nn.Add(k.x, k.norm.Apply(nn.Tanh(nn.Value{}))) }},
+	{"relu", "zero Value", "no input or layer", func(k *kit) { k.g.Layer("layer", func() nn.Value { return nn.ReLU(nn.Value{}) }) }},
+	{"gather", "zero Tokens", "no input", func(k *kit) { k.g.Backward(nn.NewLoss(k.embedding.Apply(nn.Tokens{}))) }},
+	{"matmul", "nil parameter", "constructor", func(k *kit) { nn.Linear{}.Apply(k.x) }},
+	{"layernorm", `"late.weight"`, "not in the session's set", func(k *kit) { nn.NewLayerNorm(k.set, "late", width).Apply(k.x) }},
+	{"backward", "the loss", "nil", func(k *kit) { k.g.Backward(nil) }},
+}
+
+// place returns where a function starts.
+func place(function any) (file string, line int) {
+	entry := reflect.ValueOf(function).Pointer()
+	return runtime.FuncForPC(entry).FileLine(entry)
+}
+
+func TestEveryMistakeNamesOpShapesAndLine(t *testing.T) {
+	for _, m := range mistakes {
+		file, line := place(m.record)
+		t.Run(fmt.Sprint(m.op, " in line ", line), func(t *testing.T) {
+			k := newKit(t)
+			m.record(k)
+			for _, use := range uses { // none may panic now, or hide the first error
+				use(k)
+			}
+			var shape *kernels.ShapeError
+			require.ErrorAs(t, k.s.Start(), &shape)
+			assert.Equal(t, &kernels.ShapeError{Op: m.op, Problem: shape.Problem, File: file, Line: line}, shape)
+			assert.Contains(t, shape.Problem, m.first)
+			assert.Contains(t, shape.Problem, m.second)
+		})
+	}
+}
+
+func TestNoLayerPanicsOnWhatWasNeverMade(t *testing.T) {
+	for name, use := range uses {
+		t.Run(name, func(t *testing.T) {
+			right := newKit(t)
+			use(right)
+			require.NoError(t, right.g.Err())
+
+			for _, spoil := range []func(k *kit){
+				func(k *kit) { k.x = nn.Value{} },
+				func(k *kit) { k.ids, k.one = nn.Tokens{}, nn.Tokens{} },
+				func(k *kit) { k.x, k.ids = nn.Tanh(nn.Value{}), nn.Tokens{}.Positions() },
+				func(k *kit) { k.x = newKit(t).x },
+				func(k *kit) { *k = kit{g: k.g, x: k.x, ids: k.ids, one: k.one, projections: k.projections} },
+			} {
+				k := newKit(t)
+				spoil(k)
+				require.NotPanics(t, func() { use(k) })
+			}
+		})
+	}
+}
+
+func TestTheUsesCoverEveryLayer(t *testing.T) {
+	paths, err := filepath.Glob("*.go")
+	require.NoError(t, err)
+	var names []string
+	for _, path := range slices.DeleteFunc(paths, func(p string) bool { return strings.HasSuffix(p, "_test.go") }) {
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
+		require.NoError(t, err)
+		for _, declaration := range file.Decls {
+			function, ok := declaration.(*ast.FuncDecl)
+			if !ok || !function.Name.IsExported() {
+				continue
+			}
+			name, given := function.Name.Name, function.Type.Params.List
+			if function.Recv != nil {
+				name = strings.TrimPrefix(types.ExprString(function.Recv.List[0].Type), "*") + "." + name
+				given = slices.Concat(given, function.Recv.List)
+			}
+			if ast.IsExported(name) && slices.ContainsFunc(given, func(f *ast.Field) bool {
+				return slices.Contains([]string{"Value", "Tokens"}, strings.TrimLeft(types.ExprString(f.Type), ".[]"))
+			}) {
+				names = append(names, name)
+			}
+		}
+	}
+	assert.ElementsMatch(t, names, slices.Collect(maps.Keys(uses)), "each needs a row in uses, and its wrong shapes in mistakes")
+}
+
+func TestAShapeThatOnlyAnExampleRefutesNamesTheLineToo(t *testing.T) {
+	tags := func(g *nn.Graph) nn.Value { return nn.Sinusoids(g.Tokens("tags"), classes, width) }
+	for want, record := range map[string]func(g *nn.Graph){
+		`a sum pairs "features", of length 3, with "tags", of length 2`: func(g *nn.Graph) { nn.Add(g.Values("features", width), tags(g)) },
+
+		`[3 3]`: func(g *nn.Graph) { g.Values("features", 3) },
+	} {
+		batch := tagged(3)
+		s := nn.NewSession(testbed.Open(t, "reference", kernels.FP32), &newTagger().set, nn.Options{})
+		g := graphFor(s, batch)
+		record(g)
+		testbed.Start(t, s)
+		batch[0].Tokens["tags"] = batch[0].Tokens["tags"][:2]
+		file, line := place(record)
+		err := g.Run(batch)
+		assert.ErrorContains(t, err, want)
+		assert.ErrorContains(t, err, fmt.Sprintf("(at %s:%d)", file, line))
+	}
+}
