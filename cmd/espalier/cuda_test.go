@@ -70,7 +70,7 @@ func TestASmallGPUExitsWithTheTable(t *testing.T) {
 func TestDoctorSeesTheSimulator(t *testing.T) {
 	u := newUser(t)
 	u.simulate(sim.Options{})
-	assert.Regexp(t, `(?s)cuda:0 +Simulated.*sm_90.*cuda:1 +Simulated.*sm_75.*auto +chose cuda:0`, u.run("doctor").stdout)
+	assert.Regexp(t, `(?s)cuda:0 +Simulated.*sm_90.*cuda:1 +Simulated.*sm_75.*NCCL +2\.27\.3, at .*auto +chose cuda:0`, u.run("doctor").stdout)
 }
 
 func TestBenchKernelsRehearsesOnTheSimulator(t *testing.T) {

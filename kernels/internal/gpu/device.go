@@ -27,7 +27,9 @@ type device struct {
 
 	digests map[string][sha256.Size]byte // of each module's code
 	vetted  map[use]bool
-	warn    func(string)
+	// unchecked is set once the user has been told that trials show nothing.
+	unchecked bool
+	warn      func(string)
 	// choices counts the changes to what plans adapt to: forms, and dropped or forced variants.
 	choices int
 

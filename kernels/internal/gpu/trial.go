@@ -27,10 +27,10 @@ type crashError struct{ error }
 func (e *crashError) Unwrap() error { return e.error }
 
 // try compares a variant with the plain kernel, on small whole numbers, whose sums are exact in any
-// order. There is no verdict if not even the plain kernel has an effect, as when launches are only counted.
+// order.
 func (d *device) try(u use) (verdict string, err error) {
 	want, err := d.trialResults(u, schedule{plainVariant, 1})
-	if err != nil || want[0] == untouched {
+	if err != nil {
 		return "", err
 	}
 	for splits := 1; splits <= 2-oneIf(u.variant.wholeSums); splits++ {
@@ -41,11 +41,26 @@ func (d *device) try(u use) (verdict string, err error) {
 			}
 			return "", err
 		}
-		for i := range want {
-			if got[i] != want[i] {
-				return fmt.Sprintf("%sit gave %v for element %d of a test, where the plain kernel gave %v",
-					verdictFailed, got[i], i, want[i]), nil
-			}
+		if verdict, err = judge(want, got); verdict != verdictPassed {
+			return verdict, err
+		}
+	}
+	return verdictPassed, nil
+}
+
+// judge compares a variant's results with the plain kernel's. There is no verdict if neither had any effect,
+// as when launches are only counted.
+func judge(want, got []float32) (verdict string, err error) {
+	if want[0] == untouched {
+		if slices.ContainsFunc(slices.Concat(want, got), func(value float32) bool { return value != untouched }) {
+			return "", errors.New("the plain kernel, by which the others are checked, left its result unwritten")
+		}
+		return "", nil
+	}
+	for i := range want {
+		if got[i] != want[i] {
+			return fmt.Sprintf("%sit gave %v for element %d of a test, where the plain kernel gave %v",
+				verdictFailed, got[i], i, want[i]), nil
 		}
 	}
 	return verdictPassed, nil

@@ -3,7 +3,6 @@
 package gpu
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -37,6 +36,11 @@ func (d *device) vet(launches []launch) error {
 			return err
 		}
 		d.vetted[l.use] = true
+		if verdict == "" && !d.unchecked {
+			d.unchecked = true
+			d.warn(fmt.Sprintf("the kernel %v and others are used unchecked, since no kernel had any effect in a test: "+
+				"unless this is a dry run on the simulator, do not trust the results", v))
+		}
 		if reason, failed := strings.CutPrefix(verdict, verdictFailed); failed {
 			d.dropped[l.use] = true
 			d.choices++
@@ -51,7 +55,7 @@ func (d *device) vet(launches []launch) error {
 }
 
 // verdictOn returns an earlier process's verdict, or holds a trial. The path is where the verdict is
-// kept, if anywhere.
+// kept, if anywhere. The verdict is empty if the trial showed nothing.
 func (d *device) verdictOn(l launch) (path, verdict string, err error) {
 	// A fault of earlier work must not be blamed on the variant. Nor may a sum be left: the trial would wait
 	// for it with the lock held, and so for a rank that may be waiting for the lock.
@@ -77,7 +81,7 @@ func (d *device) verdictOn(l launch) (path, verdict string, err error) {
 	if err != nil {
 		err = fmt.Errorf("checking the kernel %v at %v: %w", l.use.variant, l.use.kind, err)
 	}
-	return path, cmp.Or(verdict, verdictPassed), err
+	return path, verdict, err
 }
 
 // verdictKey stands for the variant's machine code, the kernels that pack for it, the GPU and the driver.

@@ -90,9 +90,15 @@ func TestARightVariantIsCheckedOnceAndInNoDeviceMemory(t *testing.T) {
 		assert.Contains(t, compiled.variantsInUse()[0], "planted")
 		return *trials > 0
 	}
-	t.Run("a dry run gives no verdict", func(t *testing.T) {
+	t.Run("a dry run gives no verdict, and says so once", func(t *testing.T) {
 		sim.Dry(t)
-		assert.False(t, tried())
+		var warnings []string
+		defer func(usual func(string)) { dev.warn = usual }(dev.warn)
+		dev.warn = func(warning string) { warnings = append(warnings, warning) }
+		assert.True(t, tried())
+		assert.True(t, tried())
+		require.Len(t, warnings, 1)
+		assert.Regexp(t, "planted.* used unchecked", warnings[0])
 	})
 	assert.True(t, tried())
 	assert.False(t, tried())
@@ -100,6 +106,12 @@ func TestARightVariantIsCheckedOnceAndInNoDeviceMemory(t *testing.T) {
 	after := sim.ReadCounters(t)
 	assert.Equal(t, before.Allocations, after.Allocations)
 	assert.Equal(t, before.PinnedBytes, after.PinnedBytes)
+}
+
+func TestAPlainKernelThatWritesNothingPassesNoVariant(t *testing.T) {
+	verdict, err := judge([]float32{untouched, untouched}, []float32{1, 2})
+	assert.Empty(t, verdict)
+	assert.ErrorContains(t, err, "left its result unwritten")
 }
 
 func TestAVariantThatFaultsIsLeftOutByTheNextProcess(t *testing.T) {
