@@ -29,6 +29,9 @@ type Info struct {
 	// DriverBytes is an allowance for memory that no Buffer accounts for: a GPU's modules and
 	// graphs, or the rest of the process on the CPU.
 	DriverBytes int64
+	// Compact is whether ops that compute on gradients take the layout of [Compact], which then needs
+	// no scratch.
+	Compact bool
 }
 
 // A Target tells how much memory a kind of device needs, without touching one.

@@ -39,6 +39,7 @@ type GatherGrad struct {
 	Scale  float32
 	Mask   Tensor // bits [entries, cols], optional
 	DTable Tensor // float32 [entries, cols]
+	Starts Tensor // optional: the layout of DTable; see [Compact]
 }
 
 // Name returns "gather_grad".
@@ -53,4 +54,5 @@ func (op *GatherGrad) Describe(s *Signature) {
 	s.Tensor("Order", &op.Order, Reads, Int32, 1, rows)
 	s.optional("Mask", &op.Mask, Reads, Bit, entries, cols)
 	s.Tensor("DTable", &op.DTable, Updates, Float32, entries, cols)
+	s.starts("Starts", &op.Starts, op.DTable, op.Mask)
 }

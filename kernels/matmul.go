@@ -70,13 +70,14 @@ func (op *MatmulInputGrad) Describe(s *Signature) {
 // MatmulWeightGrad adds DYᵀ·X to DW where the mask is set, and leaves the rest of DW as it is. It
 // adds the column sums of DY to DBias.
 type MatmulWeightGrad struct {
-	Live  Live
-	DY    Tensor  // operand [rows, out]
-	X     Tensor  // operand [rows, in]
-	W     Weights // [out, in]; only where it is kept matters
-	Whole bool    // ignore the mask, as regrowth needs
-	DW    Tensor  // float32 [out, in]
-	DBias Tensor  // float32 [1, out], optional
+	Live   Live
+	DY     Tensor  // operand [rows, out]
+	X      Tensor  // operand [rows, in]
+	W      Weights // [out, in]; only where it is kept matters
+	Whole  bool    // ignore the mask, as regrowth needs
+	DW     Tensor  // float32 [out, in]
+	DBias  Tensor  // float32 [1, out], optional
+	Starts Tensor  // optional, and not with Whole: the layout of DW; see [Compact]
 }
 
 // Name returns "matmul_weight_grad".
@@ -91,4 +92,6 @@ func (op *MatmulWeightGrad) Describe(s *Signature) {
 	s.weights("W", &op.W, Reads, Reads)
 	s.like("DW", &op.DW, Updates, op.W.Values)
 	s.optional("DBias", &op.DBias, Updates, Float32, 1, out)
+	s.starts("Starts", &op.Starts, op.DW, op.W.Mask)
+	s.Require(!op.Whole || op.Starts.IsZero(), "a whole gradient cannot have the compact layout")
 }

@@ -116,4 +116,7 @@ type Parameter struct {
 	Mean     Tensor // float32: AdamW's first moment, or SGD's velocity
 	Variance Tensor // float32: AdamW's second moment
 	Decay    bool   // whether weight decay applies
+	// Starts is optional, and lets Grad, Mean and Variance lie as [Compact] describes. [GradNorm], [AdamW]
+	// and [SGD] honour it; other ops take the dense layout only.
+	Starts Tensor
 }

@@ -41,6 +41,7 @@ type Graph struct {
 
 	scratch, size int64 // bytes of the arena, once planned
 	changes       bool  // whether it writes weights or masks
+	dense         bool  // whether it needs gradients and moments in the dense layout
 	learns        bool  // whether it computes gradients
 	program       kernels.Program
 	withUpdate    kernels.Program   // program and then the session's update, for a graph that learns

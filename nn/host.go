@@ -89,6 +89,9 @@ func (s *Session) SetMask(p *Parameter, mask tensor.Tensor) error {
 	if err := s.hasMask(p); err != nil {
 		return err
 	}
+	if err := errors.Join(s.draw(), s.makeDense()); err != nil {
+		return err
+	}
 	// What the old mask hides must be gone before the new one shows it.
 	if err := s.runOnce(s.bind(&kernels.ApplyMask{Parameters: []kernels.Parameter{s.State(p)}})); err != nil {
 		return err

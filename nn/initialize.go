@@ -8,15 +8,18 @@ import (
 	"github.com/espalier/espalier/kernels"
 )
 
-// initialize writes starting weights, full masks and constant tables.
-func (s *Session) initialize() error {
+// draw writes the starting weights, unless that has been done or a load has made it needless.
+func (s *Session) draw() error {
+	if !s.undrawn {
+		return nil
+	}
+	s.undrawn = false
 	for _, p := range s.parameters.list {
 		// A stream for each name keeps a parameter's values the same when others come or go.
 		name := fnv.New64a()
 		_, _ = name.Write([]byte(p.name)) // never fails
 		random := rand.New(rand.NewPCG(s.options.Seed, name.Sum64()))
-		state := s.State(p)
-		err := writeFloats(state.Values, func(_ int, row []float32) {
+		err := writeFloats(s.State(p).Values, func(_ int, row []float32) {
 			for i := range row {
 				row[i] = p.init(random, p.rows, p.cols)
 			}
@@ -24,8 +27,17 @@ func (s *Session) initialize() error {
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// initialize writes full masks and constant tables, and sees to it that nothing finds the weights undrawn.
+func (s *Session) initialize() error {
+	s.undrawn = true
+	s.weights.beforeAccess = func(bool) error { return s.draw() }
+	for _, p := range s.parameters.list {
 		if p.IsMatrix() {
-			if err := keepAll(state.Mask); err != nil {
+			if err := keepAll(s.State(p).Mask); err != nil {
 				return err
 			}
 		}

@@ -31,11 +31,12 @@ func (s *Session) Plan() (Plan, error) {
 		for _, g := range s.graphs {
 			g.finish()
 		}
+		s.planLayout()
 		s.recordUpdate()
 		s.recordUpkeep()
-		s.planBuckets()
 		s.checksums.sums = s.Reserve(s.small.name, kernels.Int64, 2, 1)
 		if s.err == nil {
+			s.planBuckets()
 			s.plan = s.layOut()
 		}
 	}

@@ -29,6 +29,9 @@ func cloneLists(v reflect.Value) {
 // bind returns a copy of op on the device's own buffers.
 func (s *Session) bind(op kernels.Op) kernels.Op {
 	op = cloneOp(op)
+	if st, starts := s.addsKept(op); st != nil {
+		*starts = s.laidOut(st).Starts
+	}
 	for _, operand := range kernels.Operands(op) {
 		at := slotOf(*operand.Tensor)
 		*operand.Tensor = operand.Tensor.At(at.region.buffer, at.offset+operand.Tensor.Offset)
@@ -49,6 +52,7 @@ func (g *Graph) compile() (err error) {
 	if len(g.steps) == 0 {
 		return nil
 	}
+	g.dense = g.needsDense()
 	ops, scratch := g.boundOps(), s.arena.bytes(0, g.scratch)
 	if s.options.Debug {
 		g.program, err = s.keep(g.compileDebug(ops, scratch))
@@ -59,6 +63,9 @@ func (g *Graph) compile() (err error) {
 	}
 	if s.options.Group != nil {
 		return g.compilePieces(ops, scratch)
+	}
+	if g.dense {
+		return nil
 	}
 	g.withUpdate, err = s.keep(s.device.Compile(append(ops, s.updater.graph.boundOps()...), scratch))
 	return err
@@ -77,6 +84,11 @@ func (s *Session) keep(program kernels.Program, err error) (kernels.Program, err
 func (g *Graph) launch() error {
 	if g.program == nil {
 		return fmt.Errorf("%s computes nothing: it has no loss, output or op with a lasting effect", g.name)
+	}
+	if g.dense {
+		if err := g.session.makeDense(); err != nil {
+			return err
+		}
 	}
 	g.session.lastRun = g
 	return g.program.Run()

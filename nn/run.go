@@ -30,6 +30,9 @@ func (g *Graph) Step(batch []Example, rate float64) (Later[float64], error) {
 		return s.updateNorm(errStepInGroup)
 	}
 	if g.withUpdate != nil && len(batch) > 0 {
+		if err := s.prepareUpdate(); err != nil {
+			return s.updateNorm(err)
+		}
 		return s.updateNorm(g.run(batch, 1, func() error { return s.launchUpdate(g.withUpdate, rate) }))
 	}
 	if err := g.Run(batch); err != nil {

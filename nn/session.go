@@ -40,14 +40,17 @@ type Session struct {
 	regions                                                  []*region
 
 	stacks    map[*stack]*kernels.Parameter
+	owners    map[*slot]*stack // of each gradient and moment
 	constants map[string]constant
 	saved     []kernels.Tensor // reserved tensors that belong in a checkpoint
 	graphs    []*Graph
 	plan      *Plan // set once recording has ended
 
+	undrawn   bool // whether the starting weights have yet to be drawn
 	taught    bool // whether the teacher has been loaded
 	updater   updater
 	upkeep    upkeep
+	layout    layout
 	checksums checksums
 	buckets   []*bucket      // with a group
 	device    kernels.Device // set while running
@@ -66,7 +69,7 @@ type constant struct {
 func NewSession(target kernels.Target, parameters *Parameters, options Options) *Session {
 	s := &Session{
 		target: target, info: target.Info(), parameters: parameters, options: options, err: parameters.err,
-		stacks: map[*stack]*kernels.Parameter{}, constants: map[string]constant{},
+		stacks: map[*stack]*kernels.Parameter{}, owners: map[*slot]*stack{}, constants: map[string]constant{},
 	}
 	s.weights, s.packed, s.gradients = s.region("weights"), s.region("packed weights"), s.region("gradients")
 	s.moments, s.masks = s.region("optimizer state"), s.region("masks")
@@ -80,6 +83,9 @@ func NewSession(target kernels.Target, parameters *Parameters, options Options) 
 	}
 	for _, st := range s.trainedStacks() {
 		s.stacks[st].Grad = s.gradients.place("gradient", s.stacks[st].Values)
+		for _, at := range s.stateSlots(st) {
+			s.owners[at] = st
+		}
 	}
 	s.placeTeacher()
 	return s
@@ -121,7 +127,8 @@ func (s *Session) fail(err error) {
 func (s *Session) Parameters() *Parameters { return s.parameters }
 
 // State returns the tensors of p, for ops given to [Graph.Record]. When such an op writes weights or
-// masks, the session zeroes the pruned weights and packs the rest before they are next used.
+// masks, the session zeroes the pruned weights and packs the rest before they are next used. Ops and
+// reads always find the gradient and the moments in the layout of the values.
 func (s *Session) State(p *Parameter) kernels.Parameter {
 	whole := s.stackOf(p)
 	state := *whole
@@ -174,9 +181,9 @@ func (s *Session) requireRecording() {
 	}
 }
 
-// Start allocates the planned memory, compiles the graphs and draws the starting weights. If the
-// plan is over the limit or the device refuses, it returns a [*kernels.OutOfMemoryError] and holds
-// nothing.
+// Start allocates the planned memory and compiles the graphs. The weights have their starting values,
+// which are drawn when they are first needed, so that a load spares the work. If the plan is over the
+// limit or the device refuses, it returns a [*kernels.OutOfMemoryError] and holds nothing.
 func (s *Session) Start() error {
 	device, ok := s.target.(kernels.Device)
 	if !ok {
@@ -231,6 +238,9 @@ func (s *Session) start() error {
 		if err := g.compile(); err != nil {
 			return fmt.Errorf("compiling %s: %w", g.name, err)
 		}
+	}
+	if err := errors.Join(s.startLayout(), s.compileBuckets()); err != nil {
+		return err
 	}
 	if s.options.Group != nil {
 		// Ranks compare checksums at each prune, by when the device may have no room for the program.

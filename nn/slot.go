@@ -18,6 +18,19 @@ type region struct {
 	name   string
 	size   int64
 	buffer kernels.Buffer // nil until the session starts
+	// beforeAccess, if set, puts the content into the form that the host expects.
+	beforeAccess func(writes bool) error
+}
+
+// ready prepares the region for the host.
+func (r *region) ready(writes bool) error {
+	switch {
+	case r.buffer == nil:
+		return errNotRunning
+	case r.beforeAccess == nil:
+		return nil
+	}
+	return r.beforeAccess(writes)
 }
 
 // place adds a slot for t at the end of the region.
@@ -49,22 +62,22 @@ func slotOf(t kernels.Tensor) *slot {
 func (s *slot) Size() int64 { return s.size }
 
 func (s *slot) Write(offset int64, data []byte) error {
-	if s.region.buffer == nil {
-		return errNotRunning
+	if err := s.region.ready(true); err != nil {
+		return err
 	}
 	return s.region.buffer.Write(s.offset+offset, data)
 }
 
 func (s *slot) Read(offset int64, data []byte) error {
-	if s.region.buffer == nil {
-		return errNotRunning
+	if err := s.region.ready(false); err != nil {
+		return err
 	}
 	return s.region.buffer.Read(s.offset+offset, data)
 }
 
 func (s *slot) ReadLater(offset int64, data []byte) func() error {
-	if s.region.buffer == nil {
-		return func() error { return errNotRunning }
+	if err := s.region.ready(false); err != nil {
+		return func() error { return err }
 	}
 	return s.region.buffer.ReadLater(s.offset+offset, data)
 }

@@ -115,7 +115,7 @@ func (s *Session) loadModel(set *Parameters, file *safetensors.File) error {
 			absent = append(absent, mask)
 		}
 	}
-	if err := s.load(file, weights); err != nil {
+	if err := s.load(file, set, weights); err != nil {
 		return err
 	}
 	for _, mask := range absent {
@@ -136,14 +136,15 @@ func (s *Session) LoadState(file *safetensors.File) error {
 	if err != nil {
 		return fault.Input("the file holds no training state: %w", err)
 	}
-	if err := s.load(file, s.stateEntries()); err != nil {
+	if err := s.load(file, s.parameters, s.stateEntries()); err != nil {
 		return err
 	}
 	s.updater.count, s.updater.age = counters[0], counters[1]
 	return s.clear(s.gradients)
 }
 
-func (s *Session) load(file *safetensors.File, entries []entry) error {
+// load reads entries, among which are all the weights of set.
+func (s *Session) load(file *safetensors.File, set *Parameters, entries []entry) error {
 	if err := s.running(); err != nil {
 		return err
 	}
@@ -159,12 +160,15 @@ func (s *Session) load(file *safetensors.File, entries []entry) error {
 				e.Name, stored.DType, stored.Shape, e.DType, e.Shape)
 		}
 	}
-	s.upkeep.stale = true
+	undrawn := s.undrawn
+	s.upkeep.stale, s.undrawn = true, false
 	for _, e := range entries {
 		if err := e.load(file); err != nil {
+			s.undrawn = undrawn
 			return fmt.Errorf("loading %q: %w", e.Name, err)
 		}
 	}
+	s.undrawn = undrawn && set != s.parameters
 	return nil
 }
 

@@ -27,7 +27,7 @@ func (s *Session) recordUpdate() {
 	var parameters []kernels.Parameter
 	for _, st := range s.parameters.stacks {
 		if !st.frozen {
-			parameters = append(parameters, *s.stacks[st])
+			parameters = append(parameters, s.laidOut(st))
 		}
 	}
 	if len(parameters) == 0 {
@@ -45,7 +45,7 @@ func (s *Session) recordUpdate() {
 func (s *Session) Update(rate float64) (Later[float64], error) {
 	err := s.checkUpdate(rate)
 	if err == nil {
-		err = s.settle()
+		err = s.prepareUpdate()
 	}
 	if err == nil {
 		err = s.launchUpdate(s.updater.graph.program, rate)
@@ -58,6 +58,13 @@ func (s *Session) checkUpdate(rate float64) error {
 		return errNoOptimizer
 	}
 	return below("the learning rate", rate, math.Inf(1))
+}
+
+func (s *Session) prepareUpdate() error {
+	if err := s.settle(); err != nil {
+		return err
+	}
+	return s.makeCompact()
 }
 
 // launchUpdate runs a program that ends in the update's ops.

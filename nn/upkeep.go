@@ -11,12 +11,13 @@ type upkeep struct {
 	graph  *Graph
 	counts kernels.Tensor
 	kept   map[*Parameter]int64
+	keptIn map[*stack]int64
 	stale  bool
 }
 
 func (s *Session) recordUpkeep() {
 	g := s.Graph(GraphOptions{Name: "upkeep"})
-	s.upkeep.graph, s.upkeep.kept = g, map[*Parameter]int64{}
+	s.upkeep.graph, s.upkeep.kept, s.upkeep.keptIn = g, map[*Parameter]int64{}, map[*stack]int64{}
 	apply, pack, count := &kernels.ApplyMask{}, &kernels.Pack{}, &kernels.CountMask{}
 	for _, st := range s.allStacks() {
 		if state := s.stacks[st]; st.matrix {
@@ -44,6 +45,9 @@ func (s *Session) settle() error {
 	if err := s.running(); err != nil || !s.upkeep.stale {
 		return err
 	}
+	if err := s.draw(); err != nil {
+		return err
+	}
 	if u := &s.upkeep; !u.counts.IsZero() {
 		counts := make([]int64, u.counts.Cols)
 		if err := u.graph.launch(); err != nil {
@@ -52,13 +56,15 @@ func (s *Session) settle() error {
 		if err := u.counts.Buffer.Read(0, element.Bytes(counts)); err != nil {
 			return err
 		}
+		clear(u.keptIn)
 		for _, p := range s.parameters.list {
 			if p.IsMatrix() {
 				u.kept[p], counts = counts[0], counts[1:]
+				u.keptIn[p.stack] += u.kept[p]
 			}
 		}
 	}
-	s.upkeep.stale = false
+	s.upkeep.stale, s.layout.indexed = false, false
 	return nil
 }
 

@@ -36,6 +36,7 @@ type builder struct {
 	rounding      bool // the precision is BF16
 	unrounded     bool // inputs of products are left as they are, even at BF16 precision
 	wide          bool
+	compact       bool // see addCompact
 	random        *rand.Rand
 	round, rounds int
 	liveRows      int // set by live and its kin

@@ -32,6 +32,7 @@ func init() {
 		add(name, c.forward)
 		add(name, c.backward)
 	}
+	addCompact("33x68", gatherCase{shape{33, 68}, 20, pruned(70), false, 0}.backward)
 }
 
 func (c gatherCase) forward(b *builder) *kernels.Gather {
@@ -56,6 +57,7 @@ func (c gatherCase) backward(b *builder) *kernels.GatherGrad {
 	op.Index = b.perRow(c.rows, func(r int) int { return index[r] })
 	op.Order = b.perRow(c.rows, func(r int) int { return order[r] })
 	op.DOut = b.batch(kernels.Float32, c.rows, c.cols, b.normal)
-	op.DTable = b.masked(c.entries, c.cols, op.Mask, b.normal)
+	starts, state := b.layout(c.entries, c.cols, op.Mask)
+	op.Starts, op.DTable = starts, state(b.normal)
 	return op
 }

@@ -6,6 +6,7 @@ func init() {
 	for _, m := range models {
 		add(m.name, m.gradNorm)
 	}
+	addCompact(compactModel.name, compactModel.gradNorm)
 	add("not-finite", func(b *builder) *kernels.GradNorm {
 		op := mixedModel.gradNorm(b)
 		b.nonFinite = true
@@ -20,7 +21,8 @@ func (m model) gradNorm(b *builder) *kernels.GradNorm {
 	for _, t := range m.tensors {
 		p := kernels.Parameter{}
 		p.Mask = b.mask(t.rows, t.cols, t.mask)
-		p.Grad = b.masked(t.rows, t.cols, p.Mask, b.normal)
+		starts, state := b.layout(t.rows, t.cols, p.Mask)
+		p.Starts, p.Grad = starts, state(b.normal)
 		op.Parameters = append(op.Parameters, p)
 	}
 	return op

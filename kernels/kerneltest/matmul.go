@@ -59,6 +59,9 @@ func init() {
 		add(name, c.inputGrad)
 		add(name, c.weightGrad)
 	}
+	addCompact("50%", matmulCase{9, 100, 13, pruned(50), withBias, whole}.weightGrad)
+	addCompact("sliced", matmulCase{300, 20, 7, pruned(30), withBias, whole}.weightGrad)
+	addCompact("98%", matmulCase{64, 132, 130, pruned(98), withBias, whole}.weightGrad)
 	add("relu-of-nan", func(b *builder) *kernels.Matmul {
 		op := matmulCase{9, 16, 20, unmasked, withBias | withGate | withDrop, whole}.forward(b)
 		b.set(op.Bias, 0, 3, nan)
@@ -120,7 +123,8 @@ func (c matmulCase) weightGrad(b *builder) *kernels.MatmulWeightGrad {
 	if op.Whole {
 		written = kernels.Tensor{}
 	}
-	op.DW = b.masked(c.out, c.in, written, b.normal)
+	starts, state := b.layout(c.out, c.in, written)
+	op.Starts, op.DW = starts, state(b.normal)
 	if c.has(withBias) {
 		op.DBias = b.matrix(1, c.out, b.normal)
 	}

@@ -26,16 +26,26 @@ func init() {
 	)
 	for _, c := range table {
 		name := fmt.Sprintf("%s,clip=%v,packed=%v", c.name, c.clip, c.packed)
-		add(name, func(b *builder) *kernels.AdamW {
-			// Settings far from the usual ones give every term a visible share of the result.
-			return &kernels.AdamW{
-				Update: c.update(b, true, true), Beta1: 0.8, Beta2: 0.9, Epsilon: 0.05,
-				Corrections: vector(b, kernels.Float32, 0.36+0.1*float32(b.round), 0.19),
-			}
-		})
+		add(name, c.adamW)
 		add(name, func(b *builder) *kernels.SGD { return &kernels.SGD{Update: c.update(b, true, false), Momentum: 0.9} })
 	}
+	for _, packed := range []bool{false, true} {
+		c := updateCase{model: compactModel, clip: 1, norms: []float32{2.5, 2.5, nan}, packed: packed}
+		name := fmt.Sprintf("packed=%v", packed)
+		addCompact(name, c.adamW)
+	}
+	addCompact("no-momentum", func(b *builder) *kernels.SGD {
+		return &kernels.SGD{Update: updateCase{model: compactModel, norms: []float32{1}}.update(b, false, false)}
+	})
 	add("no-momentum", func(b *builder) *kernels.SGD { return &kernels.SGD{Update: table[4].update(b, false, false)} })
+}
+
+func (c updateCase) adamW(b *builder) *kernels.AdamW {
+	// Settings far from the usual ones give every term a visible share of the result.
+	return &kernels.AdamW{
+		Update: c.update(b, true, true), Beta1: 0.8, Beta2: 0.9, Epsilon: 0.05,
+		Corrections: vector(b, kernels.Float32, 0.36+0.1*float32(b.round), 0.19),
+	}
 }
 
 func (c updateCase) update(b *builder, mean, variance bool) kernels.Update {
@@ -56,12 +66,13 @@ func (c updateCase) update(b *builder, mean, variance bool) kernels.Update {
 			p.Mask = b.mask(t.rows, t.cols, t.mask)
 			p.Values = b.masked(t.rows, t.cols, p.Mask, b.normal)
 		}
-		p.Grad = b.masked(t.rows, t.cols, p.Mask, gradients)
+		starts, state := b.layout(t.rows, t.cols, p.Mask)
+		p.Starts, p.Grad = starts, state(gradients)
 		if mean {
-			p.Mean = b.masked(t.rows, t.cols, p.Mask, b.normal)
+			p.Mean = state(b.normal)
 		}
 		if variance {
-			p.Variance = b.masked(t.rows, t.cols, p.Mask, func(_, _ int) float32 { return 0.01 + b.random.Float32() })
+			p.Variance = state(func(_, _ int) float32 { return 0.01 + b.random.Float32() })
 		}
 		u.Parameters = append(u.Parameters, p)
 	}

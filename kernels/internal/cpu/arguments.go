@@ -93,6 +93,7 @@ func (p *program) parameters(list []kernels.Parameter, used func(kernels.Paramet
 			w: p.weights(one.Weights), grad: matrix(one.Grad), mean: matrix(one.Mean), variance: matrix(one.Variance),
 			decay: C.bool(one.Decay),
 		}
+		items[i].w.starts = starts(one.Starts)
 		for _, t := range []kernels.Tensor{one.Values, one.Grad, one.Mask} {
 			if !t.IsZero() {
 				shapes[i] = t

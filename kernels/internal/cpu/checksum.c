@@ -1,4 +1,7 @@
 #include "vector.h"
+#ifndef USE_PORTABLE
+#include "compact.c"
+#endif
 
 typedef uint64_t wide_vec __attribute__((vector_size(8 * LANES)));
 

@@ -281,7 +281,11 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
     }
     for (int c = 0; c < cols; c += TILE_COLS) {
       _Alignas(vec) float tile[TILE_ROWS * TILE_COLS];
-      ahead[AHEAD_OUT] = ahead_in(e.out, row + top, height, col + c, TILE_COLS, TILE_ROWS);
+      ahead[AHEAD_OUT] = ahead_in(e.out, row + top, e.starts ? 0 : height, col + c, TILE_COLS, TILE_ROWS);
+      for (int r = 0; e.starts && r < height; r++) {
+        struct ahead kept = {compact_out(&e, row + top + r, col + c), 0, 1, TILE_COLS, 1};
+        fetch_some(&kept);
+      }
       ahead[AHEAD_OTHER] =
           ahead_in(e.gate.data ? e.gate : e.residual, row + top, height, col + c, TILE_COLS, TILE_ROWS);
       if (!p->a_transposed) {

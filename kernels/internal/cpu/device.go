@@ -68,7 +68,7 @@ func Open(options Options) (kernels.Device, error) {
 	d := &device{
 		info: kernels.Info{
 			Kind: "cpu", Name: processorName(), Kernels: family.name, Threads: threads,
-			Precision: precision, Operand: kernels.Float32, ChunkRows: 512,
+			Precision: precision, Operand: kernels.Float32, ChunkRows: 512, Compact: true,
 			DriverBytes: processBytes + int64(threads)*C.WORKSPACE_BYTES,
 		},
 		family:   family,

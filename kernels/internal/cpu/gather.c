@@ -1,4 +1,4 @@
-#include "vector.h"
+#include "compact.h"
 
 static void gather_rows(const void *arguments, int first, int end) {
   const struct gather op = *(const struct gather *)arguments;
@@ -26,6 +26,7 @@ KERNEL(gather) {
 static void gather_grad_rows(const void *arguments, int first, int end) {
   const struct gather op = *(const struct gather *)arguments;
   const int cols = op.out.cols;
+  const bool compact = is_compact(op.starts);
   while (first > 0 && first < end && op.index[op.order[first]] == op.index[op.order[first - 1]]) {
     first++;
   }
@@ -34,14 +35,23 @@ static void gather_grad_rows(const void *arguments, int first, int end) {
     while (next < op.out.rows && op.index[op.order[next]] == entry) {
       next++;
     }
+    float *to = compact ? (float *)op.table.data + op.starts[entry] : row_of(op.table, entry);
     for (int c = 0; c < cols; c += LANES) {
-      vec sum = splat(0), before = load_part(row_of(op.table, entry) + c, cols - c);
+      vec sum = splat(0);
       for (int i = first; i < next; i++) {
         sum += load_part(row_of(op.out, op.order[i]) + c, cols - c);
       }
-      lanes kept = from_bits(mask_bits(bits_of(op.mask, entry), c));
-      store_part(row_of(op.table, entry) + c, change(kept, fused(sum, splat(op.scale), before), before),
-                 cols - c);
+      uint32_t bits = mask_bits(bits_of(op.mask, entry), c);
+      const int n = compact ? __builtin_popcount(bits) : smaller(LANES, cols - c);
+      if (compact) {
+        float kept[LANES] = {0};
+        compress(kept, bits, sum);
+        sum = load(kept);
+        bits = ALL_LANES;
+      }
+      const vec before = load_part(to, n);
+      store_part(to, change(from_bits(bits), fused(sum, splat(op.scale), before), before), n);
+      to += n;
     }
   }
 }

@@ -15,7 +15,7 @@ func init() {
 	register(func(p *program, op *kernels.GatherGrad) C.struct_call {
 		return call(p, &C.espalier_gather_grad, C.struct_gather{
 			live: live(op.Live), table: matrix(op.DTable), mask: matrix(op.Mask), out: matrix(op.DOut),
-			index: integers(op.Index), order: integers(op.Order), scale: C.float(op.Scale),
+			index: integers(op.Index), order: integers(op.Order), starts: starts(op.Starts), scale: C.float(op.Scale),
 		})
 	}, nil)
 }

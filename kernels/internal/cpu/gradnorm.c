@@ -1,11 +1,27 @@
-#include "vector.h"
+#include "compact.h"
+
+// A piece's gradients. Compact ones are a single row without a mask.
+struct gradients {
+  struct matrix values, mask;
+};
+
+static struct gradients gradients_of(const struct parameter *p, const struct piece *piece) {
+  const int64_t *starts = p->w.starts;
+  if (is_compact(starts)) {
+    const int count = (int)(starts[piece->end] - starts[piece->first]);
+    return (struct gradients){.values = {(float *)p->grad.data + starts[piece->first], 0, 1, count}};
+  }
+  return (struct gradients){
+      {row_of(p->grad, piece->first), p->grad.stride, piece->end - piece->first, p->grad.cols},
+      {bits_of(p->w.mask, piece->first), p->w.mask.stride, piece->end - piece->first, p->grad.cols}};
+}
 
 // The squares in float64, for the rare piece whose sum leaves float32's range.
-static double exact_squares(const struct parameter *p, const struct piece *piece) {
+static double exact_squares(struct gradients all) {
   double sum = 0;
-  for (int row = piece->first; row < piece->end; row++) {
-    for (int c = 0; c < p->grad.cols; c += LANES) {
-      vec g = load_kept(row_of(p->grad, row), bits_of(p->w.mask, row), c, p->grad.cols);
+  for (int row = 0; row < all.values.rows; row++) {
+    for (int c = 0; c < all.values.cols; c += LANES) {
+      vec g = load_kept(row_of(all.values, row), bits_of(all.mask, row), c, all.values.cols);
       for (int i = 0; i < LANES; i++) {
         sum += (double)g[i] * g[i];
       }
@@ -18,13 +34,13 @@ static void gradnorm_task(const void *arguments, int task, struct worker *worker
   (void)worker;
   const struct parameters *all = arguments;
   struct piece *piece = &all->pieces.items[task];
-  const struct parameter *p = &all->items[piece->part];
-  const int cols = p->grad.cols, run = 64 * LANES;
+  const struct gradients own = gradients_of(&all->items[piece->part], piece);
+  const int cols = own.values.cols, run = 64 * LANES;
   double sum = 0;
   uvec seen = splat_word(0);
-  for (int row = piece->first; row < piece->end; row++) {
-    const float *grad = row_of(p->grad, row);
-    const uint32_t *mask = bits_of(p->w.mask, row);
+  for (int row = 0; row < own.values.rows; row++) {
+    const float *grad = row_of(own.values, row);
+    const uint32_t *mask = bits_of(own.mask, row);
     for (int64_t first = 0; first < cols; first += run) {
       vec squares = splat(0);
       for (int c = (int)first, end = smaller(first + run, cols); c < end; c += LANES) {
@@ -37,7 +53,7 @@ static void gradnorm_task(const void *arguments, int task, struct worker *worker
     }
   }
   bool any = to_bits(below(splat_word(0), seen));
-  piece->sum = isinf(sum) || (any && sum < 1e-24) ? exact_squares(p, piece) : sum;
+  piece->sum = isinf(sum) || (any && sum < 1e-24) ? exact_squares(own) : sum;
 }
 
 KERNEL(gradnorm) {
@@ -49,4 +65,5 @@ KERNEL(gradnorm) {
     sum += pieces.items[i].sum;
   }
   *op->norm = (float)sqrt(sum);
+  account_for_layout(run, &op->parameters);
 }

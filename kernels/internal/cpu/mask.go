@@ -8,7 +8,7 @@ import "github.com/espalier/espalier/kernels"
 func init() {
 	register(func(p *program, op *kernels.ApplyMask) C.struct_call {
 		return call(p, &C.espalier_apply_mask, p.parameters(op.Parameters, func(one kernels.Parameter) kernels.Parameter {
-			one.Packed = kernels.Tensor{}
+			one.Packed, one.Starts = kernels.Tensor{}, kernels.Tensor{}
 			return one
 		}))
 	}, nil)

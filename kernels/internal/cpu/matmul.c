@@ -82,6 +82,7 @@ KERNEL(matmul_weight_grad) {
       .packed = op->whole ? NULL : op->w.packed,
       .epilogue = {.accumulate = true, .mask = op->whole ? (struct matrix){0} : op->w.mask, .out = op->dw},
   };
+  p.epilogue.starts = is_compact(op->w.starts) ? op->w.starts : NULL;
   const bool sparse = is_sparse(p.packed, BY_ROWS, sampled_crossover(&run->machine, p.depth));
   p.slices = sparse || op->sliced ? run->scratch : NULL;
   multiply(run, sparse ? &sampled_variant : &dense_variant, &p);

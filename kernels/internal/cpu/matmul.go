@@ -19,8 +19,10 @@ func init() {
 		})
 	}, nil)
 	register(func(p *program, op *kernels.MatmulWeightGrad) C.struct_call {
+		w := p.factor(op.W)
+		w.starts = starts(op.Starts)
 		return call(p, &C.espalier_matmul_weight_grad, C.struct_matmul_weight_grad{
-			live: live(op.Live), dy: matrix(op.DY), x: matrix(op.X), w: p.factor(op.W), dw: matrix(op.DW),
+			live: live(op.Live), dy: matrix(op.DY), x: matrix(op.X), w: w, dw: matrix(op.DW),
 			d_bias: floats(op.DBias), whole: C.bool(op.Whole), sliced: sliceBytes(op) > 0,
 		})
 	}, func(op *kernels.MatmulWeightGrad) int64 { return max(sliceBytes(op), sparseSliceBytes(op)) })

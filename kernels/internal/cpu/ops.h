@@ -61,6 +61,7 @@ struct gather {
   struct live live;
   struct matrix table, mask, add, out;  // for the gradient, DTable and DOut
   const int32_t *index, *order;
+  const int64_t *starts;
   float scale;
   struct dropout dropout;
 };
@@ -95,6 +96,7 @@ struct weights {
   struct matrix values, mask;
   struct packed *packed;  // NULL if the matrix is always dense
   int64_t packed_bytes;
+  const int64_t *starts;  // optional: the layout of the gradient and the moments
 };
 
 // Sparse matrices are packed in square tiles of this side.
@@ -159,6 +161,12 @@ struct parameters {
 };
 extern const struct kernel espalier_apply_mask;
 
+struct compact {
+  struct parameters parameters;
+  bool undo;
+};
+extern const struct kernel espalier_compact;
+
 struct count_mask {
   struct parameters parameters;
   int64_t *kept;
@@ -174,6 +182,7 @@ extern const struct kernel espalier_gradnorm;
 // Serves AdamW, which has corrections, and SGD, whose momentum is beta1.
 struct update {
   struct parameters parameters;
+  struct pieces bands;  // rows of tiles, of the matrices that have starts
   struct packing packing;
   const float *norm, *rate, *corrections;
   float clip, weight_decay, beta1, beta2, epsilon;

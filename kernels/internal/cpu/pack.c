@@ -1,5 +1,6 @@
 // Packs the matrices that are sparse enough. One pass over the masks sizes every tile, and so decides
-// which forms a matrix gets; a second fills them in. Each piece is one tile.
+// which forms a matrix gets; a second fills them in. Each piece is one tile. An update
+// has dealt with the matrices whose gradients are compact.
 #include "packed.h"
 
 struct pack_job {
@@ -60,6 +61,9 @@ static int64_t sort_lines(const struct tile *t, enum form form, uint8_t order[SP
 static void size_task(const void *argument, int task, struct worker *worker) {
   (void)worker;
   const struct pack_job *job = argument;
+  if (is_compact(job->op->weights[job->op->tiles.items[task].part].starts)) {
+    return;
+  }
   struct tile t;
   measure_tile(&t, job->op, task);
   for (enum form form = BY_ROWS; form < FORMS; form++) {
@@ -107,7 +111,7 @@ static void fill_task(const void *argument, int task, struct worker *worker) {
   const struct piece *piece = &job->op->tiles.items[task];
   const struct packed *packed = job->op->weights[piece->part].packed;
   const int forms = packed->forms;
-  if (forms == 0) {
+  if (forms == 0 || is_compact(job->op->weights[piece->part].starts)) {
     return;
   }
   struct tile t;
@@ -153,7 +157,9 @@ KERNEL(pack) {
   const struct pack_job job = {arguments, run->machine.bf16};
   espalier_parallel(run, size_task, &job, job.op->tiles.count);
   for (int i = 0; i < job.op->count; i++) {
-    choose_forms(&run->machine, job.op->weights[i]);
+    if (!is_compact(job.op->weights[i].starts)) {
+      choose_forms(&run->machine, job.op->weights[i]);
+    }
   }
   espalier_parallel(run, fill_task, &job, job.op->tiles.count);
 }

@@ -7,7 +7,11 @@ import "github.com/espalier/espalier/kernels"
 
 func init() {
 	register(func(p *program, op *kernels.Pack) C.struct_call {
-		return call(p, &C.espalier_pack, p.packing(op.Weights))
+		list := make([]kernels.Parameter, len(op.Weights))
+		for i, w := range op.Weights {
+			list[i].Weights = w
+		}
+		return call(p, &C.espalier_pack, p.packing(list))
 	}, nil)
 }
 
@@ -36,13 +40,14 @@ func (p *program) weights(w kernels.Weights) C.struct_weights {
 }
 
 // packing lists the tiles of the matrices that have a packed form.
-func (p *program) packing(list []kernels.Weights) C.struct_packing {
+func (p *program) packing(list []kernels.Parameter) C.struct_packing {
 	var (
 		weights []C.struct_weights
 		pieces  []C.struct_piece
 	)
 	for _, w := range list {
-		if converted := p.weights(w); converted.packed != nil {
+		if converted := p.weights(w.Weights); converted.packed != nil {
+			converted.starts = starts(w.Starts)
 			for tile := range tiles(w.Values) {
 				pieces = append(pieces, C.struct_piece{part: C.int32_t(len(weights)), first: C.int32_t(tile)})
 			}

@@ -2,7 +2,7 @@
 #ifndef ESPALIER_PRODUCT_H
 #define ESPALIER_PRODUCT_H
 
-#include "vector.h"
+#include "compact.h"
 
 // The steps are taken in the order of the fields.
 struct epilogue {
@@ -14,6 +14,7 @@ struct epilogue {
   struct dropout dropout;
   struct matrix residual;
   struct matrix out;
+  const int64_t *starts;  // only if out is compact; sums are then just added where the mask is set
 };
 
 struct product {
@@ -91,9 +92,35 @@ INLINE void finish_row(const struct epilogue *e, const float *sums, int row, int
 #undef EACH
 }
 
+// The place in a compact C of a row's first kept element from col on.
+INLINE float *compact_out(const struct epilogue *e, int row, int col) {
+  return (float *)e->out.data + compact_place(e->starts, e->mask, row, col);
+}
+
+// finish, for a compact C.
+static inline void finish_compact(const struct epilogue *e, const float *sums, int stride, int row, int col,
+                                  int rows, int cols) {
+  for (int r = 0; r < rows; r++, sums += stride) {
+    float *out = compact_out(e, row + r, col);
+    for (int c = 0; c < cols; c += TILE_COLS) {
+      float kept[TILE_COLS + LANES];
+      const int count = compress_row(kept, sums + c, bits_of(e->mask, row + r), col + c,
+                                     col + smaller(c + TILE_COLS, cols));
+      for (int i = 0; i < count; i += LANES) {
+        store_part(out + i, load_part(out + i, count - i) + load(kept + i), count - i);
+      }
+      out += count;
+    }
+  }
+}
+
 // Finishes a block of sums, whose rows are whole vectors. col is a multiple of LANES.
 static inline void finish(const struct epilogue *epilogue, const float *sums, int stride, int row, int col,
                           int rows, int cols) {
+  if (epilogue->starts) {
+    finish_compact(epilogue, sums, stride, row, col, rows, cols);
+    return;
+  }
   const struct epilogue e = *epilogue;  // a copy, which the stores cannot alias
   for (int r = 0; r < rows; r++, sums += stride) {
     int c = 0;
@@ -109,8 +136,9 @@ static inline void finish(const struct epilogue *epilogue, const float *sums, in
 // The epilogue for one of several passes over the depth, with C holding the sums so far.
 static inline struct epilogue pass_epilogue(struct epilogue e, bool first, bool last) {
   e.accumulate |= !first;
-  return last ? e
-              : (struct epilogue){.gate = e.gate, .accumulate = e.accumulate, .mask = e.mask, .out = e.out};
+  const struct epilogue adding = {
+      .gate = e.gate, .accumulate = e.accumulate, .mask = e.mask, .out = e.out, .starts = e.starts};
+  return last ? e : adding;
 }
 
 // Part of a matrix that a kernel will want soon. It is fetched a few rows at a time, in the midst of

@@ -24,8 +24,15 @@ struct sampled_job {
   int64_t tile_floats;  // the sums of a tile's bias, and then of its steps
 };
 
+// Where each row of a tile starts in the gradient.
+struct gradient_tile {
+  float *rows[SPARSE_TILE];
+  bool compact;
+};
+
+// With dw, it also fetches the gradient that the sums will be added to.
 static void sample_groups(const struct group *group, int lines, const float *dy, const float *x, quad *sums,
-                          struct ahead ahead[2], struct matrix dw) {
+                          struct ahead ahead[2], const struct gradient_tile *dw) {
   for (; lines > 0; lines -= GROUP, group = next_group(group)) {
     fetch_some(&ahead[0]);
     fetch_some(&ahead[1]);
@@ -55,9 +62,10 @@ static void sample_groups(const struct group *group, int lines, const float *dy,
         }
       }
       *sums += sum_four(dots);
-      if (dw.data) {
+      if (dw) {
         UNROLL for (int line = 0; line < GROUP; line++) {
-          __builtin_prefetch(row_of(dw, group->line[line]) + (places >> 8 * line & 0xFF), 0, 2);
+          const int64_t at = dw->compact ? step - group->steps : places >> 8 * line & 0xFF;
+          __builtin_prefetch(dw->rows[group->line[line]] + at, 0, 2);
         }
       }
     }
@@ -76,15 +84,21 @@ static int64_t sums_in(const struct sampled_job *job, int tile) {
   return floats;
 }
 
-static struct matrix gradient_tile(const struct sampled_job *job, int tile) {
-  struct matrix dw = job->product->epilogue.out;
-  dw.data = row_of(dw, tile / job->across * SPARSE_TILE) + tile % job->across * SPARSE_TILE;
-  return dw;
+static void find_gradient(struct gradient_tile *dw, const struct sampled_job *job, int tile) {
+  const struct product *p = job->product;
+  const int top = tile / job->across * SPARSE_TILE, col = tile % job->across * SPARSE_TILE;
+  dw->compact = p->epilogue.starts;
+  // The empty lines that fill the last group get the last row.
+  for (int line = 0; line < round_up(tile_length(p->rows, tile / job->across), GROUP); line++) {
+    const int row = smaller(top + line, p->rows - 1);
+    dw->rows[line] = dw->compact ? compact_out(&p->epilogue, row, col) : row_of(p->epilogue.out, row) + col;
+  }
 }
 
-static void add_tile(const struct sampled_job *job, int tile, const float *sums) {
+static void add_tile(const struct sampled_job *job, int tile, const float *sums,
+                     const struct gradient_tile *dw) {
   const struct product *p = job->product;
-  const struct matrix dw = gradient_tile(job, tile);
+  const bool compact = dw->compact;
   int lines = tile_length(p->rows, tile / job->across);
   for (int line = 0; p->a_sums && tile % job->across == 0 && line < lines; line++) {
     p->a_sums[tile / job->across * SPARSE_TILE + line] += sums[line];
@@ -93,9 +107,9 @@ static void add_tile(const struct sampled_job *job, int tile, const float *sums)
   for (const struct group *group = first_group(p->packed, tile, BY_ROWS); lines > 0;
        lines -= GROUP, group = next_group(group)) {
     for (int line = 0; line < GROUP; line++) {
-      float *to = row_of(dw, group->line[line]);
+      float *to = dw->rows[group->line[line]];
       for (int i = 0; i < group->length[line]; i++) {
-        to[group->steps[i].place[line]] += sums[i * GROUP + line];
+        to[compact ? i : group->steps[i].place[line]] += sums[i * GROUP + line];
       }
     }
     sums += GROUP * group->length[GROUP - 1];
@@ -143,11 +157,14 @@ static void sampled_task(const void *argument, int task, struct worker *worker) 
         if (i == down - 1) {
           ahead[1] = ahead_of(p->b, row + rows, next_rows, left + j, lines);
         }
-        sample_groups(first_group(p->packed, tile, BY_ROWS), lines, dy, x + j * DOT_PANEL,
-                      (quad *)(sums[i][j] + SPARSE_TILE), ahead,
-                      adding ? gradient_tile(job, tile) : (struct matrix){0});
+        struct gradient_tile dw;
         if (adding) {
-          add_tile(job, tile, sums[i][j]);
+          find_gradient(&dw, job, tile);
+        }
+        sample_groups(first_group(p->packed, tile, BY_ROWS), lines, dy, x + j * DOT_PANEL,
+                      (quad *)(sums[i][j] + SPARSE_TILE), ahead, adding ? &dw : NULL);
+        if (adding) {
+          add_tile(job, tile, sums[i][j], &dw);
         }
       }
     }
@@ -158,9 +175,14 @@ static void add_sampled_slices(const void *argument, int tile, struct worker *wo
   (void)worker;
   const struct sampled_job *job = argument;
   const int floats = (int)sums_in(job, tile);
-  struct ahead dw = ahead_of(job->product->epilogue.out, tile / job->across * SPARSE_TILE,
-                             tile_length(job->product->rows, tile / job->across), tile % job->across, 1);
-  fetch_some(&dw);
+  const int lines = tile_length(job->product->rows, tile / job->across);
+  struct gradient_tile dw;
+  find_gradient(&dw, job, tile);
+  const int width =
+      dw.compact ? divide_up(floats, lines) : tile_length(job->product->cols, tile % job->across);
+  for (int line = 0; line < lines; line++) {
+    fetch_some(&(struct ahead){dw.rows[line], 0, 1, width, 1});
+  }
   float *total = slice_sums(job, 0, tile);
   for (int slice = 1; slice < job->slices; slice++) {
     const float *part = slice_sums(job, slice, tile);
@@ -168,7 +190,7 @@ static void add_sampled_slices(const void *argument, int tile, struct worker *wo
       store_part(total + i, load_part(total + i, floats - i) + load_part(part + i, floats - i), floats - i);
     }
   }
-  add_tile(job, tile, total);
+  add_tile(job, tile, total, &dw);
 }
 
 PRODUCT(sampled) {

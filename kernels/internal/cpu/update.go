@@ -26,12 +26,8 @@ func init() {
 }
 
 func update(p *program, op *kernels.Update, used func(kernels.Parameter) kernels.Parameter) C.struct_update {
-	weights := make([]kernels.Weights, len(op.Parameters))
-	for i, one := range op.Parameters {
-		weights[i] = one.Weights
-	}
 	return C.struct_update{
-		packing:    p.packing(weights),
+		packing: p.packing(op.Parameters), bands: p.bands(op.Parameters),
 		parameters: p.parameters(op.Parameters, used), norm: floats(op.Norm), rate: floats(op.Rate),
 		clip: C.float(op.Clip), weight_decay: C.float(op.WeightDecay),
 	}

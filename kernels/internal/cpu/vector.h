@@ -96,11 +96,21 @@ INLINE uvec lane_numbers(void) {
 //   sum_four(a)                             the sum_lanes of four vectors, as a quad
 //   transpose(rows)                         of LANES vectors
 //   compress(to, bits, a)                   stores those lanes side by side, and garbage up to LANES
+//   spread(bits, a)                         the first lanes of a in those lanes, and +0 in the others
 #ifdef USE_AVX512
 #include "vector_avx512.h"
 #else
 #include "vector_narrow.h"
 #endif
+
+// One lane of fused.
+INLINE float fused_one(float a, float b, float c) {
+#ifdef USE_PORTABLE
+  return a * b + c;
+#else
+  return __builtin_fmaf(a, b, c);
+#endif
+}
 
 #define ALL_LANES ((1u << LANES) - 1)
 

@@ -85,6 +85,10 @@ INLINE void compress(float *to, uint32_t bits, vec a) {
   store(to, _mm512_maskz_compress_ps((lanes)bits, a));
 }
 
+INLINE vec spread(uint32_t bits, vec a) {
+  return _mm512_maskz_expand_ps((lanes)bits, a);
+}
+
 INLINE void transpose(vec rows[LANES]) {
   vec t[LANES];
   UNROLL for (int i = 0; i < 16; i += 2) {

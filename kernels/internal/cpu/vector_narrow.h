@@ -31,14 +31,23 @@ INLINE vec splat_one_of(const float four[4], int i) {
   return splat(LANES == 4 ? (*(const quad *)four)[i] : four[i]);
 }
 
+#ifdef USE_AVX2
+
 INLINE void compress(float *to, uint32_t bits, vec a) {
-  UNROLL for (int i = 0; i < LANES; i++) {
-    memcpy(to, (const char *)&a + 4 * i, 4);
-    to += bits >> i & 1;
-  }
+  // For four bits, the numbers of the set ones, in two bits each.
+  static const uint8_t set[16] = {0, 0, 1, 4, 2, 8, 9, 36, 3, 12, 13, 52, 14, 56, 57, 228};
+  const uvec order = splat_word(set[bits & 15] | set[bits >> 4 & 15] << 8) >> 2 * lane_numbers();
+  const vec halves = _mm256_permutevar_ps(a, (__m256i)order);
+  _mm_storeu_ps(to, _mm256_castps256_ps128(halves));
+  _mm_storeu_ps(to + __builtin_popcount(bits & 15), _mm256_extractf128_ps(halves, 1));
 }
 
-#ifdef USE_AVX2
+INLINE vec spread(uint32_t bits, vec a) {
+  uvec before = bits & ((splat_word(1) << lane_numbers()) - 1);  // and then how many of those are set
+  before -= before >> 1 & 0x55;
+  before = (before & 0x33) + (before >> 2 & 0x33);
+  return keep(from_bits(bits), _mm256_permutevar8x32_ps(a, (__m256i)(before + (before >> 4))));
+}
 
 INLINE uint32_t to_bits(lanes picked) {
   return (uint32_t)_mm256_movemask_ps((vec)picked);
@@ -96,6 +105,18 @@ INLINE void transpose(vec rows[LANES]) {
 }
 
 #else
+
+INLINE void compress(float *to, uint32_t bits, vec a) {
+  UNROLL for (int i = 0; i < LANES; i++) {
+    memcpy(to, (const char *)&a + 4 * i, 4);
+    to += bits >> i & 1;
+  }
+}
+
+INLINE vec spread(uint32_t bits, vec a) {
+  const int second = bits & 1, third = second + (bits >> 1 & 1), fourth = third + (bits >> 2 & 1);
+  return keep(from_bits(bits), (vec){a[0], a[second], a[third], a[fourth]});
+}
 
 INLINE uint32_t to_bits(lanes picked) {
   uvec bits = (uvec)picked & (uvec){1, 2, 4, 8};

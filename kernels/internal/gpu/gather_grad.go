@@ -6,6 +6,7 @@ func init() { register(planGatherGrad) }
 
 func planGatherGrad(p *plan, op *kernels.GatherGrad) {
 	const chunkSize, slabSize, carryWarps = warpSize, 4 * warpSize, 8 // as in gather_grad.cu
+	p.requireDense(op.Starts)
 	rows := liveOf(op.Live, op.DOut.Rows)
 	chunks := ceilDiv(op.DOut.Rows, chunkSize)
 	grid := dim{x: chunks * ceilDiv(op.DOut.Cols, slabSize)}

@@ -8,6 +8,7 @@ func planGradNorm(p *plan, op *kernels.GradNorm) {
 	const finishThreads, partialBytes = 1024, 8
 	items := make([]swept, len(op.Parameters))
 	for i, parameter := range op.Parameters {
+		p.requireDense(parameter.Starts)
 		items[i] = sweptOf(parameter, parameter.Grad)
 	}
 	lists, blocks := p.sweepLists(items), 0

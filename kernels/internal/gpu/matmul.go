@@ -79,6 +79,7 @@ func planMatmulInputGrad(p *plan, op *kernels.MatmulInputGrad) {
 }
 
 func planMatmulWeightGrad(p *plan, op *kernels.MatmulWeightGrad) {
+	p.requireDense(op.Starts)
 	var w kernels.Weights
 	if !op.Whole {
 		w = op.W

@@ -31,7 +31,7 @@ func Open(precision kernels.Precision) kernels.Device {
 func (d *device) Info() kernels.Info {
 	return kernels.Info{
 		Kind: "reference", Name: "reference", Kernels: "float64", Threads: 1,
-		Precision: d.precision, Operand: d.operand, ChunkRows: 128,
+		Precision: d.precision, Operand: d.operand, ChunkRows: 128, Compact: true,
 	}
 }
 

@@ -43,12 +43,14 @@ func gatherGrad(_ *device, op *kernels.GatherGrad) error {
 		}
 		addScaled(sums[entry], float64(op.Scale), floats(op.DOut).row(r))
 	}
-	dTable, kept := floats(op.DTable), bits(op.Mask)
-	for entry, sum := range sums {
-		for c, value := range sum {
-			if kept.at(entry, c) {
-				dTable.add(entry, c, value)
-			}
+	places, err := placesOf(op.DTable, op.Mask, op.Starts)
+	if err != nil {
+		return err
+	}
+	dTable := floats(op.DTable)
+	for w, at := range places {
+		if sum := sums[w.row]; sum != nil {
+			dTable.add(at.row, at.col, sum[w.col])
 		}
 	}
 	return nil

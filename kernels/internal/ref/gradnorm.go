@@ -11,11 +11,13 @@ func init() { register(gradNorm) }
 func gradNorm(_ *device, op *kernels.GradNorm) error {
 	sum := 0.0
 	for _, p := range op.Parameters {
-		grad, kept := floats(p.Grad), bits(p.Mask)
-		for r, c := range cells(p.Grad) {
-			if kept.at(r, c) {
-				sum += grad.at(r, c) * grad.at(r, c)
-			}
+		places, err := placesOf(p.Grad, p.Mask, p.Starts)
+		if err != nil {
+			return err
+		}
+		grad := floats(p.Grad)
+		for _, at := range places {
+			sum += grad.at(at.row, at.col) * grad.at(at.row, at.col)
 		}
 	}
 	floats(op.Norm).set(0, 0, math.Sqrt(sum))

@@ -58,22 +58,28 @@ func matmulWeightGrad(d *device, op *kernels.MatmulWeightGrad) error {
 	if err != nil {
 		return err
 	}
+	if op.Whole {
+		packedMask = kernels.Tensor{}
+	}
+	places, err := placesOf(op.DW, packedMask, op.Starts)
+	if err != nil {
+		return err
+	}
 	x := floats(op.X).rows(0, liveRows(op.Live, op.X.Rows))
-	dY, dW, kept := floats(op.DY), floats(op.DW), bits(packedMask)
-	for out := range op.DW.Rows {
-		sums, biasSum := make([]float64, op.DW.Cols), 0.0
+	dY, dW, sums := floats(op.DY), floats(op.DW), make([][]float64, op.DW.Rows)
+	for out := range sums {
+		sums[out] = make([]float64, op.DW.Cols)
+		biasSum := 0.0
 		for r := range x {
-			addScaled(sums, dY.at(r, out), x[r])
+			addScaled(sums[out], dY.at(r, out), x[r])
 			biasSum += dY.at(r, out)
-		}
-		for c, sum := range sums {
-			if op.Whole || kept.at(out, c) {
-				dW.add(out, c, sum)
-			}
 		}
 		if !op.DBias.IsZero() {
 			floats(op.DBias).add(0, out, biasSum)
 		}
+	}
+	for w, at := range places {
+		dW.add(at.row, at.col, sums[w.row][w.col])
 	}
 	return nil
 }

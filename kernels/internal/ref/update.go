@@ -23,15 +23,24 @@ func (d *device) update(u kernels.Update, ruleFor func(kernels.Parameter) rule) 
 		clip = min(1, float64(u.Clip)/(norm+1e-6))
 	}
 	for _, p := range u.Parameters {
-		values, grad, kept, step, decay := floats(p.Values), floats(p.Grad), bits(p.Mask), ruleFor(p), 1.0
+		places, err := placesOf(p.Grad, p.Mask, p.Starts)
+		if err != nil {
+			return err
+		}
+		values, grad, step, decay := floats(p.Values), floats(p.Grad), ruleFor(p), 1.0
 		if p.Decay {
 			decay -= rate * float64(u.WeightDecay)
 		}
-		for r, c := range cells(p.Values) {
-			if !skipped && kept.at(r, c) {
-				values.set(r, c, values.at(r, c)*decay-rate*step(r, c, grad.at(r, c)*clip))
+		for w, at := range places {
+			if !skipped {
+				values.set(w.row, w.col, values.at(w.row, w.col)*decay-rate*step(at.row, at.col, grad.at(at.row, at.col)*clip))
 			}
-			grad.set(r, c, 0)
+			grad.set(at.row, at.col, 0)
+		}
+		if !isCompact(p.Starts) {
+			for r, c := range cells(p.Grad) {
+				grad.set(r, c, 0)
+			}
 		}
 		if err := d.pack(p.Weights); err != nil {
 			return err

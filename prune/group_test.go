@@ -1,0 +1,84 @@
+package prune_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/espalier/espalier/internal/testbed"
+	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/nn/transformer"
+	"github.com/espalier/espalier/prune"
+)
+
+// Saliency and RigL go by the gradient, which differs from rank to rank until it has been summed.
+func TestRanksChooseOneMask(t *testing.T) {
+	config := prune.Config{
+		Criterion: prune.Saliency, Schedule: prune.Cubic{Final: 0.7, Begin: 1, End: 3, Every: 1},
+		Regrowth: prune.Regrowth{Growth: prune.RigL, Every: 2, End: 8},
+	}
+	var sums [2][2]uint64
+	testbed.OnRanks(t, len(sums), func(t *testing.T, rank *testbed.Rank) {
+		m, batch := transformer.New(transformer.Micro(30)), testbed.Pairs(uint64(rank.Index), 30, 4, 6, 5, 3)
+		s := nn.NewSession(onCPU(t), m.Parameters(), nn.Options{Optimizer: nn.AdamW{}, Clip: 1, Group: rank})
+		pruner, err := prune.New(s, config)
+		require.NoError(t, err)
+		graphs := map[bool]*nn.Graph{}
+		for _, whole := range []bool{false, true} {
+			graphs[whole] = s.Graph(nn.GraphOptions{Capacity: nn.Capacity{}.Cover(batch), WholeGradients: whole})
+			graphs[whole].Backward(m.Loss(graphs[whole]))
+		}
+		testbed.Start(t, s)
+		l, regrown := loop{rig: rig{pruner, t, s}}, int64(0)
+		for step := 1; step <= 8; step++ {
+			require.NoError(t, graphs[l.NeedsWholeGradients(step)].Reduce(batch, 0.5))
+			if event := l.must(l.BeforeUpdate(step)); event != nil {
+				assert.Empty(t, event.Note)
+				regrown += event.Regrown
+			}
+			l.update(0.01)
+		}
+		assert.Positive(t, regrown)
+		sums[rank.Index][0], sums[rank.Index][1], err = s.Checksum()
+		require.NoError(t, err)
+	})
+	assert.Equal(t, sums[0], sums[1])
+}
+
+// A tally is a lone rank that counts the values that it is given to send.
+type tally struct{ values, calls int64 }
+
+func (w *tally) Sum(_ kernels.Buffer, _, count int64) error {
+	w.values, w.calls = w.values+count, w.calls+1
+	return nil
+}
+
+func (*tally) Join() error { return nil }
+
+func TestOnlyKeptGradientsAreSent(t *testing.T) {
+	m, batch, wire := transformer.New(transformer.Base(32000)), testbed.Pairs(1, 30, 2, 2), &tally{}
+	for _, scope := range []prune.Scope{prune.Global, prune.Module} {
+		t.Run(scope.String(), func(t *testing.T) {
+			s := nn.NewSession(onCPU(t), m.Parameters(), nn.Options{Optimizer: nn.SGD{}, Group: wire})
+			pruner, err := prune.New(s, prune.Config{Scope: scope})
+			require.NoError(t, err)
+			g := s.Graph(nn.GraphOptions{Capacity: nn.Capacity{}.Cover(batch)})
+			g.Backward(m.Loss(g))
+			testbed.Start(t, s)
+			_, err = pruner.Prune(prune.Target(0.9))
+			require.NoError(t, err)
+
+			*wire = tally{}
+			require.NoError(t, g.Reduce(batch, 1))
+			var dense int64
+			for _, p := range m.Parameters().All() {
+				dense += p.Size()
+			}
+			share := float64(wire.values) / float64(dense)
+			t.Logf("%.2f%% of %d values, in %d calls", 100*share, dense, wire.calls)
+			assert.True(t, share >= 0.1 && share <= 0.12, "an update sends %v of the dense bytes", share)
+		})
+	}
+}
