@@ -189,3 +189,16 @@ func TestEachScheduleBranchesToItsOwnBits(t *testing.T) {
 		assert.True(t, u.sameModel(fmt.Sprint("run", i), u.glob(fmt.Sprintf("curve%d/*-0.5-seed1", i))[0]), schedule)
 	}
 }
+
+func TestSweepOfLanguageModelsScoresByPerplexity(t *testing.T) {
+	u := newUser(t)
+	const line = "sweep --text train.src --preset micro --context 16 --batch-tokens 64 --steps 20 --sparsities 0,0.5 --out curve "
+	assert.Contains(t, u.expect(statusBadInput, line+"--test-text test.src --beam 2", "").stderr, "--beam would have no effect")
+	runs := u.json(line + "--valid-text test.tgt --test-text test.src")["runs"].([]any)
+	require.Len(t, runs, 2)
+	for key, text := range map[string]string{"valid_ppl": "test.tgt", "test_ppl": "test.src"} {
+		want := u.json("eval curve/magnitude-global-0.5-seed1 --context 16 --text " + text)["perplexity"]
+		assert.Equal(t, want, runs[1].(object)["figures"].(object)[key])
+	}
+	assert.Contains(t, u.read("curve/curve.svg"), "test perplexity")
+}

@@ -41,6 +41,7 @@ func (s *Sweep) call(ctx context.Context, dir string, input []byte, arguments ..
 	}
 	child := exec.CommandContext(ctx, s.Program, arguments...)
 	child.Stdin, child.Stderr = bytes.NewReader(input), log
+	child.Env = append(os.Environ(), "ESPALIER_ALONE=1") // or, under a launcher, it would wait for MPI peers
 	child.Cancel = func() error { return child.Process.Signal(syscall.SIGTERM) }
 	// In the terminal's group, Ctrl-C would reach it twice, and the second signal stops it unsaved.
 	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
