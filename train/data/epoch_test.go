@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/espalier/espalier/train/tokenizer"
+
+	"github.com/espalier/espalier/train/internal/batching"
 )
 
 func TestAnEpochHasEachPairOnceWithinTheLimit(t *testing.T) {
@@ -39,11 +41,11 @@ func TestAnEpochHasEachPairOnceWithinTheLimit(t *testing.T) {
 
 // Stored runs resume at a position in this order, so it must never change.
 func TestTheShuffleIsFixed(t *testing.T) {
-	order := shuffled(10, 1, 0)
+	order := batching.Shuffled(10, 1, 0)
 	assert.Equal(t, []int32{7, 0, 1, 4, 5, 3, 2, 8, 9, 6}, order)
-	assert.NotEqual(t, order, shuffled(10, 1, 1))
-	assert.NotEqual(t, order, shuffled(10, 2, 0))
-	assert.NotEqual(t, order, shuffled(10, 0, 1))
+	assert.NotEqual(t, order, batching.Shuffled(10, 1, 1))
+	assert.NotEqual(t, order, batching.Shuffled(10, 2, 0))
+	assert.NotEqual(t, order, batching.Shuffled(10, 0, 1))
 }
 
 func TestCuts(t *testing.T) {
@@ -53,7 +55,7 @@ func TestCuts(t *testing.T) {
 		{[]int{5, 5, 20}, []int{0, 2, 3}},
 		{[]int{20}, []int{0, 1}},
 	} {
-		assert.Equal(t, test.want, cut(len(test.lengths), 10, func(i int) int { return test.lengths[i] }))
+		assert.Equal(t, test.want, batching.Cut(len(test.lengths), 10, func(i int) int { return test.lengths[i] }))
 	}
 }
 

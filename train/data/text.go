@@ -8,6 +8,7 @@ import (
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/internal/random"
 	"github.com/espalier/espalier/nn"
+	"github.com/espalier/espalier/train/internal/batching"
 	"github.com/espalier/espalier/train/tokenizer"
 )
 
@@ -126,5 +127,5 @@ func (t *Text) Epoch(seed uint64, epoch, batchTokens int) (count int, batch func
 		return nn.Example{ID: int64(window), Tokens: map[string][]int32{inputName: input, targetName: t.stored.between(start, end)}}
 	}
 	windows := (t.tokens() + shift + t.context - 1) / t.context
-	return t.stored.batches(shuffled(windows, seed, epoch), batchTokens, length, example)
+	return t.stored.batches(batching.Shuffled(windows, seed, epoch), batchTokens, length, example)
 }

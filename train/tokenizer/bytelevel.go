@@ -132,10 +132,8 @@ func byteRunLength(text string) int {
 	}
 	rest := strings.TrimPrefix(text, " ")
 	if first, _ := utf8.DecodeRuneInString(rest); rest != "" && !unicode.IsSpace(first) {
-		isLetter, isNumber := unicode.IsLetter(first), unicode.IsNumber(first)
-		return len(text) - len(strings.TrimLeftFunc(rest, func(c rune) bool {
-			return unicode.IsLetter(c) == isLetter && unicode.IsNumber(c) == isNumber && !unicode.IsSpace(c)
-		}))
+		wanted := patternClass(first)
+		return len(text) - len(strings.TrimLeftFunc(rest, func(c rune) bool { return !unicode.IsSpace(c) && patternClass(c) == wanted }))
 	}
 	// White space leaves its last character to what follows, unless that would leave it nothing.
 	length := len(text) - len(strings.TrimLeftFunc(text, unicode.IsSpace))

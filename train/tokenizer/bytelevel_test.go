@@ -20,6 +20,7 @@ const byteLevelFixture = "testdata/bytelevel1.json"
 func TestRunsAreThoseOfGPT2sPattern(t *testing.T) {
 	for _, want := range []string{
 		"It|'s| Bob|'|S| '|s|!'|re", "a|  | b|\n|\n|c|\t| d| |\t|e|  ", " 12|a|½3| ...|x", "e|\u0301|梨|\u00a0|b|\x1c", " ", "'",
+		"a\U00013f5b|1\U00010d40|'s", // from Unicode 16
 	} {
 		assert.Equal(t, strings.Split(want, "|"), slices.Collect(byteRuns(strings.ReplaceAll(want, "|", ""))))
 	}
