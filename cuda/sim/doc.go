@@ -1,6 +1,6 @@
 // Package sim runs CUDA kernels on the CPU, for tests.
 //
-// It builds stand-ins for libcuda.so.1 and NVRTC with the host's C++ compiler, and puts them on the
+// It builds stand-ins for libcuda.so.1, NVRTC and NCCL with the host's C++ compiler, and puts them on the
 // loader's path, so the code under test is the code that runs on a GPU. It is stricter than a GPU, and
 // says nothing about speed. It needs Linux, and the code under test needs the build tag cuda.
 //
