@@ -2,13 +2,15 @@
 #
 #   CUDA_HOME        a CUDA toolkit or conda prefix to use, rather than look for one
 #   CUTLASS_HOME     a folder with include/cute, for the simulator's tests
+#   NCCL_HOME        a folder with include/nccl.h, for the test of our calls against it
+#   MPI_HOME         the Open MPI to use, rather than that of mpirun
 #   ESPALIER_PYTHON  a Python with the peers, rather than install one
 #   TEST_FLAGS       more flags for `go test`, such as "-count=1 -v"
 #   BENCH_FLAGS      flags for bench/compare.py, such as "--rows tiny --no-compile"
 
 .PHONY: build demo test test-peers bench lint gpu-bundle clean
 
-# bin/espalier, with CUDA whenever its headers are there or can be installed.
+# bin/espalier, with CUDA whenever its headers are there or can be installed, and with MPI if it is there.
 build:
 	@scripts/build
 

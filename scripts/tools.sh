@@ -122,6 +122,48 @@ get_cutlass() {
   fi
 }
 
+# get_nccl: exports NCCL_HOME. The tests need only its header and its table of symbols.
+get_nccl() {
+  [[ -e ${NCCL_HOME:-/nowhere}/include/nccl.h ]] && return
+  if [[ ! -e $tools/nccl-wheel/.installed ]] && provide nccl from_conda --no-deps nccl=2.27.3.1=h03a54cd_0; then
+    export NCCL_HOME=$tools/nccl
+  elif provide nccl-wheel from_wheels nvidia-nccl-cu12==2.27.3; then
+    export NCCL_HOME=$tools/nccl-wheel
+  else
+    return 1
+  fi
+}
+
+# use_mpi ROOT: exports what a build with the tag mpi needs, if ROOT has Open MPI.
+use_mpi() {
+  [[ -n $1 && -x $1/bin/mpirun ]] || return 1
+  local reader=${PKG_CONFIG:-pkg-config} path=$1/lib/pkgconfig:$1/lib64/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH} flags
+  have "$reader" || reader=$1/bin/pkg-config
+  if ! flags=$(PKG_CONFIG_PATH=$path "$reader" --cflags --libs ompi-c 2>/dev/null); then
+    say "warning: $1/bin/mpirun is left out, as \`pkg-config ompi-c\` fails: that needs pkg-config and Open MPI's headers"
+    return 1
+  fi
+  export MPI_HOME=$1 PKG_CONFIG=$reader PKG_CONFIG_PATH=$path
+  # Go's cache does not see what pkg-config says. An idle flag makes it tell one MPI from another.
+  GOFLAGS="$(go env GOFLAGS) -gcflags=$(go list -m)/internal/ranks=-D=$(cksum <<<"$flags" | tr ' ' -)"
+  export GOFLAGS
+}
+
+# find_mpi: uses the Open MPI that MPI_HOME names, or that of mpirun. Installs nothing.
+find_mpi() {
+  if [[ -n ${MPI_HOME:-} ]]; then
+    use_mpi "$MPI_HOME" && return
+    say "warning: MPI_HOME is $MPI_HOME, which has no Open MPI to build with; looking elsewhere"
+  fi
+  have mpirun && use_mpi "$(dirname "$(dirname "$(command -v mpirun)")")" && return
+  [[ -e $tools/mpi/.installed ]] && use_mpi "$tools/mpi"
+}
+
+install_mpi() { provide mpi from_conda openmpi=5.0 pkg-config; }
+
+# get_mpi: find_mpi, or else installs it.
+get_mpi() { find_mpi || { install_mpi && use_mpi "$tools/mpi"; }; }
+
 from_pip() { python3 -m venv "$1" && "$1/bin/pip" install --quiet "${@:2}"; }
 
 # get_peers: exports ESPALIER_PYTHON.

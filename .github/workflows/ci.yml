@@ -42,4 +42,5 @@ jobs:
           source scripts/tools.sh
           get_cuda
           get_cutlass
+          get_nccl
           go test -tags cuda -count=1 -timeout 45m ./...

@@ -120,7 +120,7 @@ func (w *workload) train(steps int) (float64, error) {
 		}
 	}
 	total, err := w.loss.Take().Wait()
-	return total.Mean(), err
+	return total.Mean(), w.world.Agree(err)
 }
 
 // step makes an update. Ranks agree on it first, as the trainer's do.

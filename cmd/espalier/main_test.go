@@ -21,6 +21,7 @@ import (
 	"github.com/espalier/espalier/cmd/espalier/internal/grammar"
 	"github.com/espalier/espalier/cuda"
 	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/kernels"
 )
 
@@ -35,13 +36,18 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// binary builds the command, with the tests' own tag.
+// binary builds the command, with the tests' own tags.
 var binary = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(binaryDir, "espalier")
 	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path)
+	var tags []string
 	if cuda.Built {
-		build.Args = append(build.Args, "-tags=cuda")
+		tags = append(tags, "cuda")
 	}
+	if ranks.WithMPI {
+		tags = append(tags, "mpi")
+	}
+	build.Args = append(build.Args, "-tags="+strings.Join(tags, ","))
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w: %s", err, output)
 	}

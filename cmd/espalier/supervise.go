@@ -29,14 +29,6 @@ const saveSignal = syscall.SIGUSR1
 
 func supervised() bool { return os.Getenv(supervisedVariable) == "1" }
 
-// stopSignals lists the signals on which a run saves and stops, and on the second of which it just stops.
-func stopSignals() []os.Signal {
-	if signal.Ignored(syscall.SIGHUP) { // as under nohup
-		return []os.Signal{os.Interrupt, syscall.SIGTERM}
-	}
-	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
-}
-
 // listen returns a context that ends on saveSignal, or when the supervisor is gone. The caller must give
 // its result to done.
 func listen() (asked context.Context, done func(error)) {
@@ -62,7 +54,6 @@ func listen() (asked context.Context, done func(error)) {
 
 // supervise runs this command line as a child until that ends well, ends for good, or has failed too often.
 func supervise(cmd *cobra.Command, restarts int, timeout time.Duration) error {
-	signal.Ignore(syscall.SIGPIPE)
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, append(stopSignals(), saveSignal)...)
 	defer signal.Stop(signals)

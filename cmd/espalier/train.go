@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os/signal"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -159,9 +157,7 @@ func (r *watchedRun) finish() error { return r.finishUnless(context.Background()
 
 // finishUnless is finish, but also saves and stops when asked.
 func (r *watchedRun) finishUnless(asked context.Context) error {
-	// Ctrl-C also ends a tee that reads the log, and the next line must not end the run unsaved.
-	signal.Ignore(syscall.SIGPIPE)
-	signalled, stop := signal.NotifyContext(context.Background(), stopSignals()...)
+	signalled, stop := untilSignal()
 	defer stop()
 	defer r.progress.close()
 	cancelNotice := context.AfterFunc(signalled, func() {

@@ -33,7 +33,8 @@ func Command(t *testing.T, environment []string, arguments ...string) *exec.Cmd 
 		require.NotErrorIs(t, ctx.Err(), context.DeadlineExceeded, "the ranks hung")
 	})
 	command := exec.CommandContext(ctx, path, append([]string{"--allow-run-as-root", "--oversubscribe", "--bind-to", "none"}, arguments...)...)
-	command.Env = append(environment, "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=^tcp,ofi,uct,usnic,openib,smcuda", "OMPI_MCA_coll=^ucc,hcoll")
+	command.Env = append(environment, "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=^tcp,ofi,uct,usnic,openib,smcuda", "OMPI_MCA_coll=^ucc,hcoll",
+		"OMPI_MCA_accelerator=null")
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, 10*time.Second
 	return command
 }

@@ -29,7 +29,7 @@ func (w *World) Group(device kernels.Device) (*Group, error) {
 		ID   []byte
 	}
 	mine := offer{Kind: device.Info().Kind}
-	gpu, isGPU := device.(fabric.GPU)
+	gpu, isGPU := fabric.AsGPU(device)
 	var id fabric.ID
 	var err error
 	if isGPU && w.rank == 0 {
