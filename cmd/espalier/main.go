@@ -1,4 +1,4 @@
-// Espalier trains transformers for translation and prunes them as they train.
+// Espalier trains transformers for translation and language modelling, and prunes them as they train.
 //
 // Results go to standard output; progress and warnings go to standard error. The exit status is 0
 // when the work is done, 1 when it failed, 2 for bad usage or input, and 3 when it does not fit in

@@ -19,6 +19,7 @@ import (
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/kernels"
+	"github.com/espalier/espalier/train/dist"
 )
 
 // grace is how long a rank of a failed run gets to unwind and say why, before it is done for it.
@@ -240,4 +241,19 @@ func deferToFirst() {
 	if ranks.Launched().Rank > 0 && slices.ContainsFunc(os.Args[1:], func(word string) bool { return word == "train" || word == "step" }) {
 		time.Sleep(grace)
 	}
+}
+
+// forPlan returns the world of the first of --devices, if they are given, and makes that the device.
+func (r *rankFlags) forPlan(device *deviceFlags) (*dist.World, error) {
+	if r.devices == nil {
+		return nil, nil
+	}
+	worlds, err := dist.Local(len(r.devices), dist.Options{})
+	if err != nil {
+		return nil, err
+	}
+	if device.name == "auto" { // Otherwise it may name a kind of GPU.
+		device.name = r.devices[0]
+	}
+	return worlds[0], nil
 }

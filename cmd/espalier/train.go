@@ -24,9 +24,10 @@ func newTrainCommand() *cobra.Command {
 	var flags trainFlags
 	var spread rankFlags
 	cmd := &cobra.Command{
-		Use:   "train --src FILE --tgt FILE --out DIR",
-		Short: "Train a translation model and prune it; the same command again resumes",
+		Use:   "train {--src FILE --tgt FILE | --text FILE} --out DIR",
+		Short: "Train a translation or language model and prune it; the same command again resumes",
 		Example: "  espalier train --src train.en --tgt train.de --out run --preset tiny --sparsity 0.9\n" +
+			"  espalier train --init distilbert/distilgpt2 --text train.txt --out run --sparsity 0.5\n" +
 			"  espalier train --config run.toml --steps 4000\n" +
 			"  espalier train --config run.toml --devices 0,1,2,3 --max-restarts 3\n" +
 			"  mpirun -n 16 espalier train --config run.toml",
