@@ -61,6 +61,21 @@ func TestTrainAndPruneOnTheSimulator(t *testing.T) {
 	assert.Equal(t, 2, strings.Count(translated.stdout, "\n"))
 }
 
+func TestSeveralGPUsTrainAsOne(t *testing.T) {
+	u := newUser(t)
+	u.simulate(sim.Options{Chips: []int{90, 90, 90}})
+	const train = "train " + onGPU + "--steps 3 --prune-begin 1 --prune-end 2 --prune-every 1 "
+	assert.Contains(t, u.run(train+"--devices 0,1,2 --out three").stderr, "ranks: 3")
+	u.run(train + "--device cuda --out one")
+	metrics, want := u.metrics("three"), u.metrics("one")
+	require.Len(t, metrics, 3)
+	for i := range metrics {
+		assert.InEpsilon(t, want[i]["loss"], metrics[i]["loss"], 0.01, "step %d", i+1)
+		assert.InEpsilon(t, want[i]["gnorm"], metrics[i]["gnorm"], 0.05, "step %d", i+1)
+	}
+	assert.InDelta(t, 0.9, u.json("inspect three")["sparsity"], 1e-4)
+}
+
 func TestASmallGPUExitsWithTheTable(t *testing.T) {
 	u := newUser(t)
 	u.simulate(sim.Options{Chips: []int{80}, Memory: 64 << 20})

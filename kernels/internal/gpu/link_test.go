@@ -58,13 +58,23 @@ func sumBuckets(dev kernels.Device, link fabric.Link, rank, size int) error {
 		tensors[i] = kernels.Tensor{DType: kernels.Float32, Rows: 1, Cols: total, Stride: total, Buffer: buffer}
 	}
 	source, gradients, result := tensors[0], tensors[1], tensors[2]
-	copyRange := func(to, from kernels.Tensor, first, count int) error {
+	// Compiling waits for the sums, and would hide a missing event.
+	var programs []kernels.Program
+	compileCopy := func(to, from kernels.Tensor, first, count int) error {
 		to.Offset, from.Offset, to.Cols, from.Cols = int64(floatBytes*first), int64(floatBytes*first), count, count
 		program, err := dev.Compile([]kernels.Op{&kernels.Copy{X: from, Out: to}}, kernels.Tensor{})
-		if err != nil {
+		programs = append(programs, program)
+		return err
+	}
+	first := 0
+	for _, count := range bucketSizes {
+		if err := compileCopy(gradients, source, first, count); err != nil {
 			return err
 		}
-		return errors.Join(program.Run(), program.Close())
+		first += count
+	}
+	if err := compileCopy(result, gradients, 0, total); err != nil {
+		return err
 	}
 	for step := range 2 {
 		own, want := make([]float32, total), make([]float32, total)
@@ -75,8 +85,8 @@ func sumBuckets(dev kernels.Device, link fabric.Link, rank, size int) error {
 			return err
 		}
 		first := 0
-		for _, count := range bucketSizes {
-			if err := copyRange(gradients, source, first, count); err != nil {
+		for bucket, count := range bucketSizes {
+			if err := programs[bucket].Run(); err != nil {
 				return err
 			}
 			if err := link.Sum(gradients.Buffer, int64(floatBytes*(first+1)), int64(count-2)); err != nil {
@@ -85,7 +95,7 @@ func sumBuckets(dev kernels.Device, link fabric.Link, rank, size int) error {
 			want[first], want[first+count-1] = own[first], own[first+count-1]
 			first += count
 		}
-		if err := errors.Join(link.Join(), copyRange(result, gradients, 0, total)); err != nil {
+		if err := errors.Join(link.Join(), programs[len(bucketSizes)].Run()); err != nil {
 			return err
 		}
 		got, err := readFloats(result.Buffer)

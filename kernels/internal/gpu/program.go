@@ -77,6 +77,13 @@ func (d *device) prepareSegment(s *segment) error {
 		for _, step := range s.steps {
 			launches = append(launches, step.launches...)
 		}
+		// Loading or capturing may wait for the GPU inside the driver, where it could hold up the rank of
+		// this process that a sum is waiting for.
+		if d.link != nil && len(launches) > 0 {
+			if err := d.Wait(); err != nil {
+				return err
+			}
+		}
 		if err := d.load(launches); err != nil {
 			return err
 		}
