@@ -35,6 +35,7 @@ func generalOps() map[string]func(o operands) nn.Value {
 		"gather from a value used again": func(o operands) nn.Value {
 			return nn.Multiply(nn.Gather(o.x, nn.Positions, o.g.Tokens("picks")), nn.Sum(o.x, nn.Positions))
 		},
+		"a user's op":       func(o operands) nn.Value { return gated.Apply(gated.Apply(o.x, o.x, o.gain), o.y, o.pooled) },
 		"attention pooling": func(o operands) nn.Value { return nn.Dropout(nn.Attend(o.gain, o.x, o.y, 2), 0.25) },
 	}
 	for name, f := range map[string]func(nn.Value) nn.Value{
@@ -178,6 +179,29 @@ func TestGeneralOpsComputeWhatTheySay(t *testing.T) {
 	assert.ErrorContains(t, g.Run(batch), `"picks" gives positions from 2 to 2, but "x" has 0 to 1`)
 	batch[0].Tokens["at"][0] = 2
 	assert.ErrorContains(t, g.Run(batch), `"at" gives the index 2, but the value that it gathers from has 0 to 1`)
+}
+
+// The trainer gives an input of one label an example another capacity than it gives the examples.
+func TestCrossEntropyTakesALabelForEachExample(t *testing.T) {
+	gradients := func(loss func(out nn.Linear, pooled nn.Value, label nn.Tokens) *nn.Loss) map[string][]float32 {
+		var set nn.Parameters
+		out := nn.NewLinear(&set, "out", width, classes)
+		s := nn.NewSession(testbed.Open(t, "cpu", kernels.FP32), &set, nn.Options{Optimizer: nn.SGD{}})
+		capacity := nn.Capacity{Examples: 6}.Cover(opsBatch())
+		capacity.Inputs["label"] = nn.Extent{Rows: 2, Longest: 1}
+		g := s.Graph(nn.GraphOptions{Capacity: capacity})
+		g.Backward(loss(out, nn.Max(g.Values("features", width), nn.Positions), g.Tokens("label")))
+		testbed.Start(t, s)
+		require.NoError(t, g.Run(opsBatch()))
+		return testbed.Collect(t, s, s.Gradient)
+	}
+	spelledOut := gradients(func(out nn.Linear, pooled nn.Value, label nn.Tokens) *nn.Loss {
+		return nn.NewLoss(nn.Scale(nn.Gather(nn.LogSoftmax(out.Apply(pooled), nn.Columns), nn.Columns, label), -1))
+	})
+	fused := gradients(func(out nn.Linear, pooled nn.Value, label nn.Tokens) *nn.Loss {
+		return out.CrossEntropy(pooled, label, 0)
+	})
+	testbed.RequireNear(t, spelledOut, fused, 1e-5, 0)
 }
 
 func TestStopGradientMakesAConstant(t *testing.T) {

@@ -129,7 +129,8 @@ static void lines_down_sequences(const void *arguments, int first, int end) {
   const int across = divide_up(op.x.cols, LANES);
   for (int unit = first; unit < end; unit++) {
     const int sequence = unit / across, col = unit % across * LANES;
-    line_run((struct line_walk){true, op.start[sequence], col, op.length[sequence], sequence, op.x.cols}, &op);
+    line_run((struct line_walk){true, op.start[sequence], col, op.length[sequence], sequence, op.x.cols},
+             &op);
   }
 }
 
@@ -137,7 +138,8 @@ KERNEL(lines) {
   const struct line_op *op = arguments;
   if (op->start) {
     const int units = live_rows(run, op->live, op->sequences) * divide_up(op->x.cols, LANES);
-    espalier_each_row(run, lines_down_sequences, op, units, (int64_t)divide_up(op->x.rows, op->sequences) * LANES);
+    espalier_each_row(run, lines_down_sequences, op, units,
+                      (int64_t)divide_up(op->x.rows, op->sequences) * LANES);
   } else {
     espalier_each_row(run, lines_along_rows, op, live_rows(run, op->live, op->x.rows), op->x.cols);
   }

@@ -97,7 +97,8 @@ __device__ __forceinline__ void run(const Line &line, const LineOp &op) {
     }
   } else if (op.method == Method::max_grad) {
     const float highest = highest_of(line, op.x);
-    const float ties = sum_of(line, [&](long long row, int col) { return x(row, col) == highest ? 1.0f : 0.0f; });
+    const float ties =
+        sum_of(line, [&](long long row, int col) { return x(row, col) == highest ? 1.0f : 0.0f; });
     const float share = line.member ? op.grad.get(line.own_row, line.own_col) * reciprocal(ties) : 0.0f;
     line.each([&](long long row, int col) { op.put(row, col, x(row, col) == highest ? share : 0.0f); });
   } else if (op.method == Method::softmax) {
@@ -109,8 +110,8 @@ __device__ __forceinline__ void run(const Line &line, const LineOp &op) {
       op.put(row, col, op.log ? below - log_sum : expf(below) * inverse);
     });
   } else {
-    const float sum =
-        sum_of(line, [&](long long row, int col) { return (op.log ? 1.0f : x(row, col)) * op.grad.get(row, col); });
+    const float sum = sum_of(
+        line, [&](long long row, int col) { return (op.log ? 1.0f : x(row, col)) * op.grad.get(row, col); });
     line.each([&](long long row, int col) {
       const float y = x(row, col), dy = op.grad.get(row, col);
       op.put(row, col, op.log ? dy - expf(y) * sum : y * (dy - sum));
@@ -127,11 +128,13 @@ extern "C" __global__ void __launch_bounds__(threads, 4) along_rows(LineOp op) {
 }
 
 // A block takes one slab of `width` columns of one sequence. width is a power of two.
-extern "C" __global__ void __launch_bounds__(threads, 4) down_sequences(LineOp op, unsigned width, unsigned slabs) {
+extern "C" __global__ void __launch_bounds__(threads, 4)
+    down_sequences(LineOp op, unsigned width, unsigned slabs) {
   __shared__ float shared[threads];
   const int sequence = blockIdx.x / slabs, col = blockIdx.x % slabs * width + threadIdx.x % width;
   if (sequence < op.live.rows()) {
     const bool member = col < op.x.cols, leader = member && threadIdx.x < width;
-    run(ColumnLine{sequence, col, op.start[sequence], op.length[sequence], width, member, leader, shared}, op);
+    run(ColumnLine{sequence, col, op.start[sequence], op.length[sequence], width, member, leader, shared},
+        op);
   }
 }

@@ -1,5 +1,5 @@
-// out[r, c] (+)= x[r, first + index[r] + c], or zero outside x. The window has no alignment, so a thread takes
-// one element, and neighbouring threads take neighbouring columns.
+// out[r, c] (+)= x[r, first + index[r] + c], or zero outside x. The window has no alignment, so a thread
+// takes one element, and neighbouring threads take neighbouring columns.
 #include "common.cuh"
 
 // It visits only the `count` columns of out from `begin` on.
