@@ -165,10 +165,10 @@ func TestLSTMMistakesAreNamed(t *testing.T) {
 		require.ErrorContains(t, s.Start(), want)
 	}
 	for want, record := range map[string]func(m *reader, g *nn.Graph, x nn.Value){
-		"has 1 layers, but was given 2":     func(m *reader, g *nn.Graph, x nn.Value) { m.lstm.Apply(x, slices.Repeat(m.start(g), 2)) },
-		"but those of lstm are [2, 2]":      func(m *reader, _ *nn.Graph, x nn.Value) { m.lstm.Apply(x, []nn.LSTMState{{Cell: x}}) },
+		"has 1 layers, but was given 2":    func(m *reader, g *nn.Graph, x nn.Value) { m.lstm.Apply(x, slices.Repeat(m.start(g), 2)) },
+		"but those of lstm are [2, 2]":     func(m *reader, _ *nn.Graph, x nn.Value) { m.lstm.Apply(x, []nn.LSTMState{{Cell: x}}) },
 		"weight_ih_l0 has the shape [8 3]": func(m *reader, g *nn.Graph, _ nn.Value) { m.lstm.Apply(g.Values("features", width), nil) },
-		"but the carry is float32[4, 3]":    func(*reader, *nn.Graph, nn.Value) {},
+		"but the carry is float32[4, 3]":   func(*reader, *nn.Graph, nn.Value) {},
 	} {
 		m := newReader(nn.LSTMConfig{Hidden: 2})
 		s := nn.NewSession(dev, &m.set, nn.Options{})
