@@ -41,7 +41,7 @@ func (t testSet) score(ctx context.Context, out io.Writer, dev kernels.Device, m
 		return err
 	}
 	defer func() { err = errors.Join(err, saved.Close()) }()
-	translator, err := decode.New(dev, m, saved.Weights, decode.Options{Beam: s.beam, LengthPenalty: decode.UsualLengthPenalty})
+	translator, err := decode.New(dev, m, saved.Weights, decode.Options{Beam: s.beam, LengthPenalty: 0.6})
 	if err != nil {
 		return err
 	}
