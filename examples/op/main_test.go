@@ -2,12 +2,14 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/espalier/espalier/cuda/sim"
 	"github.com/espalier/espalier/internal/testbed"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
@@ -58,4 +60,24 @@ func TestTheModelLearnsAsItIsPruned(t *testing.T) {
 			assert.Less(t, loss, 0.05)
 		})
 	}
+}
+
+func TestAStepWithTheOpIsOneGraphLaunch(t *testing.T) {
+	if !slices.Contains(testbed.Devices(), "cuda:0") {
+		t.Skip("NOT TESTED: it needs -tags cuda")
+	}
+	sim.Require(t)
+	batch := generate(3, 2)
+	_, g, _ := start(t, testbed.Open(t, "cuda:0", kernels.FP32), batch, false)
+	step := func() sim.Counters {
+		norm, err := g.Step(batch, 0.1)
+		require.NoError(t, err)
+		_, err = norm.Wait()
+		require.NoError(t, err)
+		return sim.ReadCounters(t)
+	}
+	before, after := step(), step()
+	assert.Equal(t, before.GraphLaunches+1, after.GraphLaunches)
+	assert.Equal(t, before.Launches, after.Launches)
+	assert.Equal(t, before.Allocations, after.Allocations)
 }
