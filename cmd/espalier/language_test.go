@@ -62,6 +62,7 @@ func TestFineTuningResumesWithoutTheHub(t *testing.T) {
 	said := u.run(tuning + "--steps 10 --out whole").stderr
 	assert.Contains(t, said, "lr 0.0048, warm-up 0")
 	assert.Contains(t, said, "windows of 24")
+	assert.Contains(t, said, "scope module")
 	assert.NotContains(t, said, "warning")
 	assert.Less(t, u.json("eval whole --text test.src")["perplexity"], u.json("eval gpt2 --text test.src")["perplexity"])
 	u.run(tuning + "--steps 6 --out parts")
@@ -78,6 +79,7 @@ func TestFineTuningResumesWithoutTheHub(t *testing.T) {
 
 	u.run(modelling + "--init whole --steps 1 --out again")
 	assert.InDelta(t, 0.5, u.json("inspect again")["sparsity"], 1e-3)
+	assert.Contains(t, u.run(modelling+"--init gpt2 --steps 1 --sparsity 0.5 --scope global --out other").stderr, "scope global")
 }
 
 func TestEvalMeasuresATranslationModelAsValidationDoes(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/espalier/espalier/cmd/espalier/internal/config"
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/nn/gpt"
+	"github.com/espalier/espalier/prune"
 	"github.com/espalier/espalier/train"
 	"github.com/espalier/espalier/train/data"
 	"github.com/espalier/espalier/train/huggingface"
@@ -90,6 +91,11 @@ func (t *languageTask) inherit(cmd *cobra.Command) (err error) {
 		return err
 	}
 	t.recipe = fineTuning(t.model)
+	// Trained matrices differ so in scale that one ranking of them all would nearly empty the smallest.
+	if t.pruning.regrowth.Growth == 0 {
+		scope := &t.pruning.method.config.Scope
+		*scope = cmp.Or(*scope, prune.Module)
+	}
 	return nil
 }
 

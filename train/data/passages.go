@@ -3,7 +3,6 @@ package data
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"io"
 	"strings"
 	"unicode"
@@ -117,16 +116,16 @@ func (w textWriter) read(in *input, byLine bool, yield func(passage) bool) error
 	return reader.Err()
 }
 
-// startsWithObject tells JSON Lines by its first line. It leaves errors to the reading that follows.
+// startsWithObject tells JSON by its start. An array or an indented object counts, so that it is refused and
+// not learned as prose. Errors are left to the reading that follows.
 func startsWithObject(in *input) bool {
 	reader := in.lines().InParts()
 	defer func() { _ = reader.Close() }()
-	for reader.Scan() {
-		if line := strings.TrimSpace(reader.Text()); line != "" {
-			return line[0] == '{' && json.Valid([]byte(line)) || strings.HasPrefix(line, `{"`)
-		}
+	start := ""
+	for len(start) < len(`[{"`) && reader.Scan() {
+		start += strings.Join(strings.Fields(reader.Text()), "")
 	}
-	return false
+	return strings.HasPrefix(strings.TrimPrefix(start, "["), `{"`)
 }
 
 func readDocuments(reader *lines.Reader, field string, yield func(passage) bool) error {

@@ -109,6 +109,7 @@ func TestBadTextIsRefusedInWords(t *testing.T) {
 	for content, want := range map[string]string{
 		"": "is empty", " \n\n": "only white space", "a\rb\r": "CR alone", "a\nb\xff\n": "line 2: not UTF-8",
 		`{"content": "a"}`: `line 1: no key "text" among`, "{\"text\": \"a\"}\n{\"text": "line 2: not JSON Lines",
+		"[\n {\n  \"text\": \"a\"\n }\n]": "line 1: not JSON Lines",
 	} {
 		_, err := tryLoadText(t, content, TextOptions{})
 		assert.ErrorContains(t, err, want)

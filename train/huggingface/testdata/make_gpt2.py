@@ -16,7 +16,9 @@ TEXT = "It's the  pear\n\n tree,<|endoftext|>梨 42[PAD]the wall"
 folder = Path("gpt2")
 folder.mkdir(exist_ok=True)
 learner = ByteLevelBPETokenizer()
-learner.train_from_iterator(["It's the pear tree on the wall,\n\n and the quince"] * 2, special_tokens=["<|endoftext|>"])
+learner.train_from_iterator(
+    ["It's the pear tree on the wall,\n\n and the quince"] * 2, special_tokens=["<|endoftext|>"]
+)
 learner.add_tokens(["[PAD]"])
 learner.save(str(folder / "tokenizer.json"), pretty=False)
 
