@@ -97,8 +97,19 @@ func BenchmarkWeights(b *testing.B) {
 				choice.Parts, restore = append(choice.Parts, part), append(restore, &kernels.Copy{X: p.Mask, Out: part.Mask})
 			}
 			b.Run("select", func(b *testing.B) { r.measure(b, r.compile(restore...), r.compile(&choice)) })
+			for _, op := range []kernels.Op{&kernels.ApplyMask{Parameters: update.Parameters}, &pack, &count} {
+				b.Run(op.Name(), func(b *testing.B) { r.measure(b, nil, r.compile(op)) })
+			}
+			if percent > 0 {
+				for i, p := range update.Parameters {
+					update.Parameters[i].Starts = r.starts(p.Mask)
+				}
+				there := r.compile(&kernels.Compact{Parameters: update.Parameters})
+				back := r.compile(&kernels.Compact{Parameters: update.Parameters, Undo: true})
+				b.Run("compact", func(b *testing.B) { r.measure(b, nil, there) })
+				b.Run("undo", func(b *testing.B) { r.measure(b, nil, back) })
+			}
 			for _, op := range []kernels.Op{
-				&kernels.ApplyMask{Parameters: update.Parameters}, &pack, &count,
 				&kernels.GradNorm{Parameters: update.Parameters, Norm: r.scalar(0)},
 				&kernels.AdamW{
 					Update: update, Beta1: 0.9, Beta2: 0.98, Epsilon: 1e-8,
