@@ -60,12 +60,12 @@ func (l Linear) CrossEntropy(x Value, labels Tokens, smoothing float64) *Loss {
 	loss.ops = func(gradient bool) {
 		losses := r.temporary("losses", kernels.Float32, 2)
 		var scale kernels.Tensor
-		var back *kernels.MatmulInputGrad
+		var back func(live kernels.Live, dy kernels.Tensor)
 		var teach func(student kernels.CrossEntropy)
 		if gradient {
 			teach = g.lesson(loss)
 			scale = loss.scaleInput()
-			back = p.inputGradient(kernels.Tensor{}, x)
+			back = p.backInChunks(x)
 		}
 		p.inChunks(x, x.tensor.DType, func(live kernels.Live, logits kernels.Tensor) {
 			first, count := live.Skip, logits.Rows
@@ -76,11 +76,7 @@ func (l Linear) CrossEntropy(x Value, labels Tokens, smoothing float64) *Loss {
 			g.Record(op)
 			if gradient {
 				teach(*op)
-				p.weightGradient(live, logits, x.tensor.RowRange(first, count))
-				chunk := *back
-				chunk.Live, chunk.DY = live, logits
-				chunk.Gate, chunk.DX = back.Gate.RowRange(first, count), back.DX.RowRange(first, count)
-				g.Record(&chunk)
+				back(live, logits)
 			}
 		})
 		g.Record(&kernels.Sum{Live: r.live, X: losses, Out: loss.sums})
@@ -104,6 +100,19 @@ func (p product) chunk(x Value, dtype kernels.DType, live kernels.Live, count in
 		Live: live, X: x.tensor.RowRange(live.Skip, count), W: p.weight.Weights, Bias: p.bias.Values, Y: logits,
 	})
 	return logits
+}
+
+// backInChunks returns what records both gradients of the product with a range of x's rows. It must be
+// called once for every range.
+func (p product) backInChunks(x Value) func(live kernels.Live, dy kernels.Tensor) {
+	whole := p.inputGradient(kernels.Tensor{}, x)
+	return func(live kernels.Live, dy kernels.Tensor) {
+		inRange := func(t kernels.Tensor) kernels.Tensor { return t.RowRange(live.Skip, dy.Rows) }
+		p.weightGradient(live, dy, inRange(x.tensor))
+		op := *whole
+		op.Live, op.DY, op.Gate, op.DX = live, dy, inRange(whole.Gate), inRange(whole.DX)
+		p.graph.Record(&op)
+	}
 }
 
 // chunk plans a tensor for a range of these rows.

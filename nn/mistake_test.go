@@ -40,6 +40,8 @@ type kit struct {
 	cache         nn.Cache
 	carry         nn.Carry
 	op            nn.Op
+	convolution   nn.Convolution
+	labels        nn.LabelAttention
 }
 
 func newKit(t *testing.T) *kit {
@@ -48,6 +50,7 @@ func newKit(t *testing.T) *kit {
 		set: set, linear: nn.NewLinear(set, "linear", width, width), other: nn.NewLinear(set, "other", width, 4),
 		projections: nn.NewProjections(set, width, width, "a", "b"), embedding: nn.NewEmbedding(set, "embed", classes, width),
 		norm: nn.NewLayerNorm(set, "norm", width), lstm: nn.NewLSTM(set, "lstm", nn.LSTMConfig{In: width, Hidden: 4}),
+		convolution: nn.NewConvolution(set, "convolution", width, 4, 3), labels: nn.NewLabelAttention(set, "labels", width, 4),
 		op: nn.Op{Name: "mine", InputWidths: []int{width, width}, Width: 1, Forward: func(_, _ []kernels.Matrix) {}},
 	}
 	k.s = nn.NewSession(testbed.Open(t, "reference", kernels.FP32), set, nn.Options{Optimizer: nn.SGD{}})
@@ -66,12 +69,14 @@ var uses = map[string]func(k *kit){
 	"Add":                    func(k *kit) { nn.Add(k.x, k.x) },
 	"Attend":                 func(k *kit) { nn.Attend(k.long, k.x, k.x, 2) },
 	"AttendCausally":         func(k *kit) { nn.AttendCausally(k.x, k.x, k.x, 2) },
+	"BinaryCrossEntropy":     func(k *kit) { nn.BinaryCrossEntropy(k.x, k.x) },
 	"Cache.Attend":           func(k *kit) { k.cache.Attend(k.x, k.one, k.one, 4, 2) },
 	"Cache.Copy":             func(k *kit) { k.cache.Copy(k.ids, k.ids, k.ids) },
 	"Cache.Store":            func(k *kit) { k.cache.Store(k.x, k.x, k.ids) },
 	"Carry.Load":             func(k *kit) { k.carry.Load(k.ids) },
 	"Carry.Store":            func(k *kit) { k.carry.Store(k.x) },
 	"Concatenate":            func(k *kit) { nn.Concatenate(k.narrow, k.x) },
+	"Convolution.Apply":      func(k *kit) { k.convolution.Apply(k.x) },
 	"Divide":                 func(k *kit) { nn.Divide(k.x, k.x) },
 	"Dropout":                func(k *kit) { nn.Dropout(k.x, 0.1) },
 	"Embedding.AddTo":        func(k *kit) { k.embedding.AddTo(k.x, k.ids, 1, 0.1) },
@@ -80,6 +85,8 @@ var uses = map[string]func(k *kit){
 	"GELU":                   func(k *kit) { nn.GELU(k.x) },
 	"Gather":                 func(k *kit) { nn.Gather(k.x, nn.Positions, k.ids) },
 	"LSTM.Apply":             func(k *kit) { k.lstm.Apply(k.x, nil) },
+	"LabelAttention.Apply":   func(k *kit) { k.labels.Apply(k.x) },
+	"LabelAttention.Weights": func(k *kit) { k.labels.Weights(k.x, k.one) },
 	"LayerNorm.Apply":        func(k *kit) { k.norm.Apply(k.x) },
 	"LayerNorm.ApplyFloat32": func(k *kit) { k.norm.ApplyFloat32(k.x) },
 	"Linear.AddTo":           func(k *kit) { k.linear.AddTo(k.x, k.x, 0.1) },
@@ -111,6 +118,7 @@ var uses = map[string]func(k *kit){
 	"Sum":                    func(k *kit) { nn.Sum(k.x, nn.Positions) },
 	"Tanh":                   func(k *kit) { nn.Tanh(k.x) },
 	"Tokens.Longest":         func(k *kit) { k.ids.Longest() },
+	"Tokens.MultiHot":        func(k *kit) { k.ids.MultiHot(classes) },
 	"Tokens.Positions":       func(k *kit) { k.ids.Positions() },
 	"Tokens.Shifted":         func(k *kit) { k.ids.Shifted(1) },
 	"Value.Output":           func(k *kit) { _, _ = k.x.Output().Read() },
@@ -162,6 +170,13 @@ var mistakes = []struct {
 	{"carry", "[5, 3]", "[20, 8]", func(k *kit) { k.carry.Store(k.narrow) }},
 	{"lstm", "[5, 3]", "[16 8]", func(k *kit) { k.lstm.Apply(k.narrow, nil) }},
 	{"lstm", "[2, 8]", "[2, 4]", func(k *kit) { k.lstm.Apply(k.x, []nn.LSTMState{{Cell: nn.Sum(k.x, nn.Positions)}}) }},
+	{"convolution", "[5, 3]", "[4 24]", func(k *kit) { k.convolution.Apply(k.narrow) }},
+	{"label attention", "[5, 3]", "[4 8]", func(k *kit) { k.labels.Apply(k.narrow) }},
+	{"label attention", "[5, 3]", "[4 8]", func(k *kit) { k.labels.Weights(k.narrow, k.one) }},
+	{"label attention", "[8 8]", "[4 8]", func(k *kit) { nn.LabelAttention{Queries: k.linear.Weight, Output: k.other}.Apply(k.x) }},
+	{"binary crossentropy", "[5, 8]", "[2, 1]", func(k *kit) { nn.BinaryCrossEntropy(k.x, k.ids.MultiHot(1)) }},
+	{"binary crossentropy", "[5, 8]", "[9, 8]", func(k *kit) { nn.BinaryCrossEntropy(k.x, k.long) }},
+	{"multi-hot", "[2, 0]", "must be positive", func(k *kit) { k.ids.MultiHot(0) }},
 	{"mine", "[5, 3]", "[5, 8]", func(k *kit) { k.op.Apply(k.x, k.narrow) }},
 	{"mine", "[5, 8]", "[9, 8]", func(k *kit) { k.op.Apply(k.x, k.long) }},
 	{"mine", "1 inputs", "[8 8]", func(k *kit) { k.op.Apply(k.x) }},
