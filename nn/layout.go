@@ -56,7 +56,7 @@ func (s *Session) planLayout() {
 			l.resident = append(l.resident, st)
 		}
 		if resident || s.options.Group != nil {
-			l.starts[st] = s.figures(kernels.Int64, st.rows+1)
+			l.starts[st] = s.Reserve("gradient index", kernels.Int64, 1, st.rows+1)
 		}
 	}
 }
