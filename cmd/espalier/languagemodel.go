@@ -66,7 +66,7 @@ func findSavedLanguageModel(path string) (_ *languageModel, err error) {
 }
 
 // weights returns the path of the model as a saved one.
-func (m *languageModel) weights(cmd *cobra.Command) (string, error) {
+func (m *languageModel) weights() (string, error) {
 	if m.pretrained == nil {
 		return m.name, nil
 	}
@@ -79,7 +79,7 @@ func (m *languageModel) weights(cmd *cobra.Command) (string, error) {
 
 // open opens the model's weights. The caller must close the result.
 func (m *languageModel) open(cmd *cobra.Command) (*checkpoint.Model, error) {
-	path, err := m.weights(cmd)
+	path, err := m.weights()
 	if err != nil {
 		return nil, err
 	}

@@ -119,10 +119,10 @@ func (t *languageTask) load(cmd *cobra.Command) (job, error) {
 		return loaded, nil
 	}
 	if t.start != nil && t.start.pretrained != nil {
-		loaded.config.Init, err = t.start.weights(cmd)
+		loaded.config.Init, err = t.start.weights()
 	}
 	if t.teacher != nil && err == nil {
-		loaded.config.Teacher.Path, err = t.teacher.weights(cmd)
+		loaded.config.Teacher.Path, err = t.teacher.weights()
 	}
 	if err != nil {
 		return job{}, errors.Join(err, text.Close())
