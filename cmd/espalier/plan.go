@@ -26,13 +26,18 @@ func newPlanCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	flags.register(cmd.Flags())
+	var spread rankFlags
+	spread.register(cmd.Flags())
 	cmd.Flags().Lookup("device").Usage += ", or a kind of GPU such as cuda:sm_90"
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return runPlan(cmd, &flags, *asJSON) }
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return runPlan(cmd, &flags, &spread, *asJSON) }
 	return cmd
 }
 
-func runPlan(cmd *cobra.Command, flags *trainFlags, asJSON bool) (err error) {
+func runPlan(cmd *cobra.Command, flags *trainFlags, spread *rankFlags, asJSON bool) (err error) {
 	if err := flags.resolve(cmd); err != nil {
+		return err
+	}
+	if flags.run.World, err = spread.forPlan(&flags.device); err != nil {
 		return err
 	}
 	target, err := device.Describe(flags.device.name, flags.device.options()...)
@@ -60,6 +65,9 @@ func runPlan(cmd *cobra.Command, flags *trainFlags, asJSON bool) (err error) {
 	if work.config.MemoryLimit == 0 {
 		if work.config.MemoryLimit, err = machineLimit(flags.device.name, info); err != nil {
 			return err
+		}
+		if info.Kind != "cuda" {
+			work.config.MemoryLimit /= int64(work.config.World.Size())
 		}
 	}
 	weights := countWeights(work.model.Parameters())

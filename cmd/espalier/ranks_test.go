@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/espalier/espalier/internal/fabric"
 )
 
 // pruned is a run whose pruning is over by step 8, however long it is.
@@ -96,6 +98,14 @@ func TestDevicesTrainAsOne(t *testing.T) {
 	bench := u.json("bench step --preset micro --steps 1 --untimed-steps 1 --batch-tokens 64 --devices cpu,cpu")
 	assert.EqualValues(t, 2, bench["ranks"])
 	assert.Positive(t, bench["sent_bytes"])
+}
+
+func TestAPlanForSeveralGPUsIsThatOfOneRank(t *testing.T) {
+	const line = "plan --preset micro --device cuda:sm_90 --batch-tokens "
+	u := newUser(t)
+	alone, shared := u.json(line+"2048"), u.json(line+"8192 --devices 0,1,2,3")
+	assert.InEpsilon(t, alone["device_bytes"], shared["device_bytes"], 0.1)
+	assert.Contains(t, shared["parts"], object{"name": "NCCL", "bytes": float64(fabric.LinkBytes)})
 }
 
 func TestBadRanksAreRefused(t *testing.T) {

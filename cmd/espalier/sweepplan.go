@@ -25,6 +25,7 @@ import (
 // flagsOfNoConsequence may change in the course of a sweep, as they may in that of a run.
 var flagsOfNoConsequence = []string{
 	"log-every", "valid-bleu", "save-every", "keep", "valid-every", "device", "devices", "memory-limit", "cache-dir", "debug",
+	"rank-timeout", "max-restarts",
 }
 
 // A sweepPlanner turns a point of a sweep into flags for train, and has train's own code check them.

@@ -28,6 +28,7 @@ const (
 	// Open MPI moves data only during a call, so the wire polls: soon after something has happened, since the
 	// next thing is then near, and less often as a wait grows, since it may share a core with the backward pass.
 	shortestNap, longestNap = 20 * time.Microsecond, time.Millisecond
+	longestSpin             = 500 * time.Microsecond // without a nap, if the rank has nothing else to do
 	notePoll                = 10 * time.Millisecond
 	lastWords               = 200 * time.Millisecond // for a failure to reach the others
 )
@@ -198,7 +199,9 @@ func (m *mpiWire) wait(r *request) bool {
 			return false
 		}
 		m.pollNotes()
-		nap(min(max(time.Since(start)/8, shortestNap), longestNap))
+		if waited := time.Since(start); waited > longestSpin || !m.world.waiting() {
+			nap(min(max(waited/8, shortestNap), longestNap))
+		}
 	}
 	if r.err == nil {
 		m.pollNotes()
@@ -210,6 +213,12 @@ func (m *mpiWire) wait(r *request) bool {
 		nap(notePoll)
 	}
 	return false
+}
+
+// waiting reports whether the rank is blocked on a collective.
+func (w *World) waiting() (blocked bool) {
+	w.change(func(s *status) { blocked = s.Waiting })
+	return blocked
 }
 
 // pollNotes takes in the notes that have come, unless it did so a moment ago. A rank whose messages fail is

@@ -132,6 +132,9 @@ func (r *roll) judge(name func(rank int) string) *Failure {
 	default:
 		return nil
 	}
+	if r.cause != nil && failure.Lost != nil {
+		lines = append(lines, fmt.Sprintf("%s has met the error %.*q", name(r.self), mostLetters, r.cause))
+	}
 	failure.Text = strings.Join(lines, "; ")
 	return failure
 }
