@@ -110,9 +110,10 @@ func TestARankWithLessMemoryTakesMoreMicroBatches(t *testing.T) {
 
 func TestAStepWhoseMemoryRanOutOnOneRankIsMadeAgainByAll(t *testing.T) {
 	onEachStage(t, func(t *testing.T, play stage) {
-		s := scene{Ranks: 2, Dir: t.TempDir(), Method: "large batch", Mishap: "memory runs out", Victim: 1}
+		// Step 7 is still to be counted when step 8, the first of an epoch, fails.
+		s := scene{Ranks: 2, Dir: t.TempDir(), Method: "pipelined", Mishap: "memory runs out", Victim: 1}
 		parts := play.finishes(t, s)
-		assert.Regexp(t, `step 7 will be made again, in less memory: rank 1`, parts[0].Notices)
+		assert.Regexp(t, `step 8 will be made again, in less memory: rank 1`, parts[0].Notices)
 		assert.Greater(t, parts[1].MicroBatches, parts[0].MicroBatches)
 		requireAsOneRank(t, s, parts[0])
 	})

@@ -62,6 +62,7 @@ var methods = map[string]func(*job){
 		j.Prune = prune.Config{Schedule: prune.Lottery{Final: 0.6, Rounds: 2, Length: 7, RewindTo: 2}}
 	},
 	"empty shards": func(j *job) { j.BatchTokens = 6 },
+	"pipelined":    func(j *job) { j.BatchTokens, j.LogEvery, j.Prune = 200, 4, prune.Config{} },
 	"large batch":  func(j *job) { j.BatchTokens = 200 },
 }
 

@@ -103,6 +103,9 @@ func (b *benchFlags) start(dev kernels.Device, pruning prune.Config, training bo
 	if w.pruner, err = prune.New(w.Session, pruning); err == nil {
 		err = w.Start()
 	}
+	if err == nil {
+		_, err = w.pruner.Report() // This draws the starting weights, which is no part of what is measured.
+	}
 	if err = b.world.Agree(err); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}

@@ -150,7 +150,8 @@ func (r *rankFlags) local(cmd *cobra.Command, device deviceFlags, work func(rank
 			cmd = silence(new(cobra.Command))
 		}
 		ends[i] = rank{cmd, world, device}.start(func(own rank) error {
-			return errors.Join(work(own), own.world.Close())
+			err := withoutPanic(func() error { return work(own) })
+			return errors.Join(err, own.world.Leave(err))
 		})
 	}
 	errs := make([]error, len(worlds))
@@ -185,7 +186,7 @@ func (r *rankFlags) launched(own rank, unusable error, work func(rank) error) (e
 		} else if world.Rank() == 0 {
 			showError(err)
 		}
-		unclosed := world.Close()
+		unclosed := world.Leave(err)
 		if unclosed == nil && err == nil {
 			return nil
 		} else if unclosed == nil {

@@ -12,6 +12,9 @@ import (
 // tokenises, saves or scores. Its heartbeat must go on all the while.
 const PatienceFactor = 100
 
+// These keep a failure within the size of a note.
+const mostLines, mostLetters = 8, 1000
+
 // A Failure is why a world has ended.
 type Failure struct {
 	Text    string
@@ -37,6 +40,7 @@ type status struct {
 	Waiting bool     // for a collective
 	OnGPU   bool     // where the host cannot tell waiting for a sum from working
 	Left    bool     // it will enter no more collectives, and send no more heartbeats
+	Why     string   `json:",omitempty"`
 	Failure *Failure `json:",omitempty"`
 }
 
@@ -107,7 +111,7 @@ func (r *roll) judge(name func(rank int) string) *Failure {
 		}
 		switch stalled := p.behind >= allowed; {
 		case p.Left && p.Calls < first:
-			lines = append(lines, name(rank)+" has left while other ranks still need it")
+			lines = append(lines, name(rank)+" has left while other ranks still need it"+p.Why)
 			continue
 		case p.silent >= r.timeout || stalled && p.silent >= r.timeout/2:
 			lines = append(lines, fmt.Sprintf("%s has sent no heartbeat for %v: it is dead, stopped or cut off",
@@ -120,7 +124,6 @@ func (r *roll) judge(name func(rank int) string) *Failure {
 		}
 		failure.Lost = append(failure.Lost, rank)
 	}
-	const mostLines, mostLetters = 8, 1000 // a failure must fit in a note
 	switch {
 	case len(lines) > mostLines:
 		lines = append(lines[:mostLines], fmt.Sprintf("and so on for %d more ranks", len(lines)-mostLines))
@@ -135,7 +138,7 @@ func (r *roll) judge(name func(rank int) string) *Failure {
 	if r.cause != nil && failure.Lost != nil {
 		lines = append(lines, fmt.Sprintf("%s has met the error %.*q", name(r.self), mostLetters, r.cause))
 	}
-	failure.Text = strings.Join(lines, "; ")
+	failure.Text = fmt.Sprintf("%.*s", 2*mostLetters, strings.Join(lines, "; "))
 	return failure
 }
 

@@ -46,7 +46,7 @@ func TestTheRollNamesWhoHoldsTheOthersUp(t *testing.T) {
 		"silent":          {hearing(waiting, waiting), 20, []int{2}, 0, "rank 2 has sent no heartbeat for 20s"},
 		"stuck":           {hearing(stepping, held, waiting), 21, []int{0}, 1, "rank 0 is alive, but has kept the others waiting for 20s while making a step"},
 		"stuck in a save": {hearing(saving, waiting, waiting), 2001, []int{0}, 1, "for 33m20s while saving"},
-		"left":            {hearing(waiting, status{Calls: 8, Left: true}, waiting), 1, nil, 0, "rank 1 has left"},
+		"left":            {hearing(waiting, status{Calls: 8, Left: true, Why: ": a bug"}, waiting), 1, nil, 0, "rank 1 has left while other ranks still need it: a bug"},
 		"network":         {hearing(waiting, waiting, waiting), 21, nil, 0, "none has moved for 20s"},
 		"GPU":             {hearing(onGPU, onGPU, onGPU), 21, nil, 0, "none has moved for 20s"},
 	} {

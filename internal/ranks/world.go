@@ -223,9 +223,16 @@ func (w *World) Kill(status int) {
 
 // Close leaves the world, and waits until the other ranks have. If one of them still needs this rank, or
 // is lost meanwhile, that is the error. A world that has failed already closes at once, without one.
-func (w *World) Close() error {
+func (w *World) Close() error { return w.Leave(nil) }
+
+// Leave is Close with a reason, if there is one, for the ranks that still need this one.
+func (w *World) Leave(reason error) error {
 	var before bool
-	w.change(func(s *status) { before, s.Left = s.Left, true })
+	w.change(func(s *status) {
+		if before, s.Left = s.Left, true; reason != nil && !before {
+			s.Why = fmt.Sprintf(": %.*s", mostLetters, reason)
+		}
+	})
 	if before || w.size == 1 || w.Err() != nil {
 		return nil
 	}

@@ -12,5 +12,6 @@
 // which needs no MPI. Gradients go between GPUs through NCCL, which is loaded when it is first needed.
 //
 // A rank that dies, stops or gets stuck ends the run on all the others, with an error that names it. The
-// program should then exit with a status that is not 0, on which the launcher ends what is left.
+// program should then exit with a status that is not 0, on which the launcher ends what is left (srun
+// does with --kill-on-bad-exit).
 package dist
