@@ -95,18 +95,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) matmul(Product product,
   if (share.is_idle()) {
     return;
   }
-  const int warp = threadIdx.x / warp_size;
+  const WarpCorner<warp_rows, warp_cols, warps_across> warp;
   const int lane = threadIdx.x % warp_size;
-  const int row = warp / warps_across * warp_rows;
-  const int col = warp % warps_across * warp_cols;
   // Both columns of warps sum the rows: it takes no longer, and a branch of the whole block is cheaper.
-  Work work(product, share, row, col, share.sums_rows(epilogue));
+  Work work(product, share, warp.row, warp.col, share.sums_rows(epilogue));
   run_pipeline(work, share.depth_tiles, shared);
 
-  if (work.sums_rows && col == 0 && lane % 4 == 0) {
+  if (work.sums_rows && warp.col == 0 && lane % 4 == 0) {
 #pragma unroll
     for (int i = 0; i < 2 * squares_down; i++) {
-      deliver_row_sum(product, epilogue, share.row + row + 8 * i + lane / 4, work.row_sums[i / 2][i % 2 * 2]);
+      deliver_row_sum(product, epilogue, share.row + warp.row + 8 * i + lane / 4,
+                      work.row_sums[i / 2][i % 2 * 2]);
     }
   }
   const auto put = [&](float (&slab)[16][warp_cols + slab_padding], int i) {
@@ -117,6 +116,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) matmul(Product product,
       *reinterpret_cast<float2 *>(&slab[lane / 4 + 8][8 * j + lane % 4 * 2]) = make_float2(sums[2], sums[3]);
     }
   };
-  deliver_slabs<squares_down, warp_cols, slab_padding>(product, epilogue, share.row + row, share.extent.rows,
-                                                       share.col + col, shared, put);
+  deliver_slabs<squares_down, warp_cols, slab_padding>(product, epilogue, share.row + warp.row,
+                                                       share.extent.rows, share.col + warp.col, shared, put);
 }

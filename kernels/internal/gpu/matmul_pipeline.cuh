@@ -3,6 +3,18 @@
 
 #include "matmul.cuh"
 
+// Where this warp's Rows×Cols begin in its block's tile, on which Across warps stand side by side.
+template <int Rows, int Cols, int Across>
+struct WarpCorner {
+  int row, col;
+
+  __device__ __forceinline__ WarpCorner() {
+    const int warp = threadIdx.x / warp_size;
+    row = warp / Across * Rows;
+    col = warp % Across * Cols;
+  }
+};
+
 // Sums `tiles` depth tiles, from the last to the first, and leaves shared memory free. Operands pass through
 // STAGES buffers of shared memory, filled by cp.async, and then through two sets of fragments, so that
 // neither latency meets the tensor cores. Work has:

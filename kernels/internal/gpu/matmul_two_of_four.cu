@@ -119,11 +119,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 256 / THREADS)
   if (share.is_idle()) {
     return;
   }
-  const int warp = threadIdx.x / warp_size;
+  const WarpCorner<warp_rows, warp_cols, warps_across> warp;
   const int lane = threadIdx.x % warp_size;
-  const int row = warp / warps_across * warp_rows;
-  const int col = warp % warps_across * warp_cols;
-  Work work(product, share, share.term(max(share.depth_tiles - 1, 0)), row, col);
+  Work work(product, share, share.term(max(share.depth_tiles - 1, 0)), warp.row, warp.col);
   run_pipeline(work, share.depth_tiles, shared);
 
   const auto put = [&](float (&slab)[16][warp_cols + slab_padding], int i) {
@@ -136,6 +134,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 256 / THREADS)
       }
     }
   };
-  deliver_slabs<warp_rows / 16, warp_cols, slab_padding>(product, epilogue, share.row + row,
-                                                         share.extent.rows, share.col + col, shared, put);
+  deliver_slabs<warp_rows / 16, warp_cols, slab_padding>(
+      product, epilogue, share.row + warp.row, share.extent.rows, share.col + warp.col, shared, put);
 }
