@@ -18,7 +18,7 @@ import (
 // branch takes over the state of a dense run's checkpoint. It returns that run's lines of metrics, if
 // they lie beside it.
 func (t *Trainer) branch() (metrics []byte, err error) {
-	stored, err := openTrunk(t.config.Branch)
+	stored, err := t.openTrunk()
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (t *Trainer) branch() (metrics []byte, err error) {
 	t.state = trunk
 	t.notice("branching after step %d, from %s", trunk.Step, stored.Path)
 	t.warnOfRounding()
-	metrics, err = os.ReadFile(filepath.Join(stored.Path, "..", "..", rundir.LogName))
+	metrics, err = readTrunkLog(stored)
 	if errors.Is(err, fs.ErrNotExist) {
 		t.notice("its run's metrics are not beside it, so this run's begin after that step")
 		return nil, nil
@@ -45,18 +45,38 @@ func (t *Trainer) branch() (metrics []byte, err error) {
 	return metrics, err
 }
 
-// openTrunk opens a checkpoint, or a run's newest.
-func openTrunk(path string) (*archive.File, error) {
+// readTrunkLog reads the metrics of a checkpoint's run. Those above a copy of it may be another run's.
+func readTrunkLog(stored *archive.File) ([]byte, error) {
+	path, err := filepath.Abs(stored.Path)
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Dir(filepath.Dir(path))
+	if path != rundir.CheckpointPath(dir, stored.Model.Step) {
+		return nil, fs.ErrNotExist
+	}
+	return os.ReadFile(filepath.Join(dir, rundir.LogName))
+}
+
+// openTrunk opens the checkpoint to branch from, or a run's newest sound one.
+func (t *Trainer) openTrunk() (*archive.File, error) {
+	path := t.config.Branch
 	if info, err := os.Stat(path); err != nil {
 		return nil, fault.Input("the checkpoint to branch from: %w", err)
 	} else if !info.IsDir() {
 		return archive.Open(path)
 	}
-	stored, _, err := rundir.Newest(path)
-	if err == nil && stored == nil {
-		err = fault.Input("%s holds no checkpoint to branch from", path)
+	stored, damaged, err := rundir.Newest(path)
+	if err != nil {
+		return nil, err
 	}
-	return stored, err
+	if stored == nil {
+		return nil, fault.Input("%s holds no checkpoint to branch from", path)
+	}
+	for _, damage := range damaged {
+		t.notice("warning: %v; an earlier checkpoint is used", damage.Err)
+	}
+	return stored, nil
 }
 
 func isLottery(schedule prune.Schedule) bool {

@@ -1,6 +1,8 @@
 package train_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -41,6 +43,30 @@ func TestABranchIsTheRunThatMadeEveryStepItself(t *testing.T) {
 		_, err := j.open(dev)
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestABranchSaysWhatItLeavesOut(t *testing.T) {
+	dev, trunk := openCPU(t), newJob(t.TempDir())
+	trunk.Prune = prune.Config{}
+	trunk.run(t, dev, 0)
+	branchFrom := func(path string) (dir, notices string) {
+		j := trunk
+		j.Dir, j.Branch = t.TempDir(), path
+		return j.Dir, j.run(t, dev, 0)
+	}
+
+	require.NoError(t, os.Truncate(checkpointOf(trunk.Dir, 20), 100))
+	_, notices := branchFrom(trunk.Dir)
+	assert.Contains(t, notices, "warning: "+checkpointOf(trunk.Dir, 20))
+
+	other := t.TempDir()
+	moved := filepath.Join(other, "borrowed", "trunk.safetensors")
+	require.NoError(t, os.Mkdir(filepath.Dir(moved), 0o700))
+	require.NoError(t, os.Rename(checkpointOf(trunk.Dir, 15), moved))
+	require.NoError(t, os.WriteFile(filepath.Join(other, "metrics.jsonl"), []byte(`{"step":1,"loss":99}`+"\n"), 0o600))
+	dir, notices := branchFrom(moved)
+	assert.Contains(t, notices, "metrics are not beside it")
+	assert.EqualValues(t, 16, metrics(t, dir)[0]["step"])
 }
 
 func TestTheCoolDownTakesTheRateToNothing(t *testing.T) {
