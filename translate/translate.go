@@ -25,7 +25,8 @@ type Translator struct {
 }
 
 // Open loads the model at path, as [checkpoint.OpenModel] finds it, onto a GPU if there is one and else
-// the CPU. The caller must close the result.
+// the CPU. The caller must close the result. To learn whether a run's newest file was passed over as
+// damaged, open the model yourself, read its Warnings, and call [New].
 func Open(path string, options Options) (*Translator, error) {
 	model, err := checkpoint.OpenModel(path)
 	if err != nil {
@@ -71,6 +72,9 @@ func Describe(model *checkpoint.Model) (config transformer.Config, text *tokeniz
 	}
 	if text, err = tokenizer.Parse(model.Tokenizer); err != nil {
 		return refuse(err)
+	}
+	if text.ByteLevel() {
+		return refuse(errors.New("its tokenizer is byte-level, and so has no ids to begin and end a translation with"))
 	}
 	if text.Size() > config.Vocab {
 		return refuse(fault.Input("its tokenizer has %d tokens, but the model only %d", text.Size(), config.Vocab))

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,6 +24,7 @@ import (
 	"github.com/espalier/espalier/train/bleu"
 	"github.com/espalier/espalier/train/checkpoint"
 	"github.com/espalier/espalier/train/data"
+	"github.com/espalier/espalier/train/tokenizer"
 	"github.com/espalier/espalier/translate"
 )
 
@@ -55,6 +57,17 @@ func TestAModelWithoutATokenizerIsRefused(t *testing.T) {
 	_, err := translate.Open("../train/testdata/version-1/model.safetensors", translate.Options{})
 	assert.ErrorContains(t, err, "model.safetensors: it is not a transformer with a tokenizer")
 	assert.True(t, fault.IsInput(err))
+}
+
+func TestAByteLevelTokenizerIsRefused(t *testing.T) {
+	model, err := checkpoint.OpenModel("testdata/digits.safetensors")
+	require.NoError(t, err)
+	defer func() { require.NoError(t, model.Close()) }()
+	bytes, err := tokenizer.LearnByteLevel(slices.Values([]string{"a"}), tokenizer.MinSize)
+	require.NoError(t, err)
+	model.Tokenizer = bytes.JSON()
+	_, _, err = translate.Describe(model)
+	assert.ErrorContains(t, err, "its tokenizer is byte-level")
 }
 
 func TestValidationBLEUIsThatOfTheSavedModelAndChangesNoBit(t *testing.T) {
