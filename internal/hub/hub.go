@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
@@ -130,16 +131,19 @@ func (r *Repository) absent(name string) error {
 	return fault.Input("%s has no %s: %w", r.name, name, fs.ErrNotExist)
 }
 
-// explain also remembers that a file is absent, so that the next run need not ask.
+// explain also remembers that a file is absent, so that the next run need not ask. Other clients believe
+// that mark too, so it takes the hub's own word: a bare 404 may be a proxy's, or that of a partial mirror.
 func (r *Repository) explain(name string, err error) error {
 	refusal := new(download.StatusError)
 	if !errors.As(err, &refusal) {
 		return fmt.Errorf("%w; with HF_HUB_OFFLINE=1, only what is in %s is used", err, r.cache)
 	}
-	reason := cmp.Or(refusal.Header.Get("X-Error-Code"), "EntryNotFound")
-	switch {
-	case refusal.Code == http.StatusNotFound && reason == "EntryNotFound" && r.commit != "":
+	missing := refusal.Code == http.StatusNotFound && r.commit != ""
+	switch reason := refusal.Header.Get("X-Error-Code"); {
+	case missing && reason == "EntryNotFound":
 		_ = write(r.path(".no_exist", r.commit, name), "") // The cache may be read-only.
+		return r.absent(name)
+	case missing && reason == "":
 		return r.absent(name)
 	case slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, refusal.Code):
 		return fault.Input("%w; check the name %s, and for a private or gated model set HF_TOKEN", err, r.name)
@@ -176,7 +180,7 @@ func (r *Repository) fetch(ctx context.Context, name string, file download.File,
 	if err := errors.Join(os.MkdirAll(filepath.Dir(lock.Path()), 0o777), os.MkdirAll(filepath.Dir(path), 0o777)); err != nil {
 		return "", fault.Input("cannot keep %s; set HF_HOME to a folder that can be written: %w", r.name, err)
 	}
-	if err := lock.Lock(); err != nil {
+	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
 		return "", err
 	}
 	defer func() { _ = lock.Close() }()

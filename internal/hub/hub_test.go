@@ -1,11 +1,18 @@
 package hub
 
 import (
+	"context"
+	"crypto/sha256"
+	"fmt"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -94,6 +101,32 @@ func TestAnUnknownModelLeavesNothing(t *testing.T) {
 	left, err := os.ReadDir(hub.Home)
 	require.NoError(t, err)
 	assert.Empty(t, left)
+}
+
+func TestAMirrorThatLacksAFileDoesNotHideItForGood(t *testing.T) {
+	hub, mirror := serve(t), httptest.NewServer(http.NotFoundHandler())
+	defer mirror.Close()
+	t.Setenv("HF_ENDPOINT", mirror.URL)
+	pinned := hubtest.Name + "@" + hubtest.Commit
+	_, err := get(t, pinned, "model.safetensors")
+	require.ErrorIs(t, err, fs.ErrNotExist)
+	hub.Use(t)
+	_, err = get(t, pinned, "model.safetensors")
+	assert.NoError(t, err)
+}
+
+func TestWaitingForAnothersDownloadCanBeCancelled(t *testing.T) {
+	path := filepath.Join(serve(t).Home, "hub/.locks/models--orchard--pear", fmt.Sprintf("%x.lock", sha256.Sum256([]byte("weights"))))
+	require.NoError(t, write(path, ""))
+	lock := flock.New(path)
+	require.NoError(t, lock.Lock())
+	defer func() { require.NoError(t, lock.Close()) }()
+	repository, err := Open(hubtest.Name, nil)
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	_, err = repository.File(ctx, "model.safetensors")
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
 }
 
 func TestNames(t *testing.T) {
