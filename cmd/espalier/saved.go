@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/espalier/espalier/cmd/espalier/internal/runlog"
 	"github.com/espalier/espalier/cmd/espalier/internal/whole"
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/nn/gpt"
@@ -74,7 +75,7 @@ func writeModel(path string, write func(io.Writer) error, sources ...*checkpoint
 }
 
 func belongsToRun(path string) bool {
-	if _, err := os.Stat(filepath.Join(filepath.Dir(path), "metrics.jsonl")); err == nil && filepath.Base(path) == "model.safetensors" {
+	if _, err := os.Stat(filepath.Join(filepath.Dir(path), runlog.Name)); err == nil && filepath.Base(path) == "model.safetensors" {
 		return true
 	}
 	file, err := safetensors.Open(path)

@@ -90,12 +90,11 @@ func (r *Rig) filled(dtype kernels.DType, rows, cols int, data []byte) kernels.T
 // prime, so that a matrix's rows differ.
 var noise = sync.OnceValue(func() map[kernels.DType][]byte {
 	const count = 250007
-	random, wide, narrow := rand.New(rand.NewPCG(3, 4)), make([]float32, count), make([]uint16, count)
+	random, wide := rand.New(rand.NewPCG(3, 4)), make([]float32, count)
 	for i := range wide {
 		wide[i] = 2*random.Float32() - 1
-		narrow[i] = element.ToBFloat16(wide[i])
 	}
-	return map[kernels.DType][]byte{kernels.Float32: element.Bytes(wide), kernels.BFloat16: element.Bytes(narrow)}
+	return map[kernels.DType][]byte{kernels.Float32: element.Bytes(wide), kernels.BFloat16: element.BFloat16Bytes(wide)}
 })
 
 func (r *Rig) floats(rows, cols int) kernels.Tensor {

@@ -14,6 +14,7 @@ import (
 	"github.com/espalier/espalier/nn/gpt"
 	"github.com/espalier/espalier/nn/safetensors"
 	"github.com/espalier/espalier/train/checkpoint"
+	"github.com/espalier/espalier/train/internal/archive"
 	"github.com/espalier/espalier/train/tokenizer"
 )
 
@@ -120,11 +121,7 @@ func (c counterpart) exported(saved *checkpoint.Model, options ExportOptions) sa
 		}
 		stored := element.Bytes(values)
 		if options.BFloat16 {
-			rounded := make([]uint16, len(values))
-			for i, value := range values {
-				rounded[i] = element.ToBFloat16(value)
-			}
-			stored = element.Bytes(rounded)
+			stored = element.BFloat16Bytes(values)
 		}
 		_, err := w.Write(stored)
 		return err
@@ -133,26 +130,13 @@ func (c counterpart) exported(saved *checkpoint.Model, options ExportOptions) sa
 
 // keptWeights reads a parameter, with zeros where its mask has them.
 func keptWeights(saved *checkpoint.Model, p *nn.Parameter) ([]float32, error) {
-	shape := p.Shape()
-	cols := shape[len(shape)-1]
-	rowBytes := (cols + 7) / 8
-	info, _ := saved.Weights.Lookup(p.Name())
-	mask, masked := saved.Weights.Lookup(nn.MaskPrefix + p.Name())
-	if !slices.Equal(info.Shape, shape) || masked && !slices.Equal(mask.Shape, []int{shape[0], rowBytes}) {
-		return nil, fault.Input("%s has no tensor %q of shape %v, with a mask to match", saved.Path, p.Name(), shape)
+	if info, _ := saved.Weights.Lookup(p.Name()); !slices.Equal(info.Shape, p.Shape()) {
+		return nil, fault.Input("%s has no tensor %q of shape %v", saved.Path, p.Name(), p.Shape())
 	}
-	values, err := saved.Weights.Float32s(p.Name())
-	if err != nil || !masked {
-		return values, err
-	}
-	bits, err := saved.Weights.Bytes(mask.Name)
-	if err != nil {
+	values, valuesErr := saved.Weights.Float32s(p.Name())
+	mask, maskErr := archive.ReadMask(saved.Weights, p.Name(), p.Shape())
+	if err := errors.Join(valuesErr, maskErr); err != nil {
 		return nil, err
 	}
-	for i := range values {
-		if col := i % cols; bits[i/cols*rowBytes+col/8]>>(col%8)&1 == 0 {
-			values[i] = 0
-		}
-	}
-	return values, nil
+	return mask.Applied(values), nil
 }

@@ -185,11 +185,7 @@ func (e *exporter) add(matrix safetensors.Info, name string, shape []int, conver
 		if values = convert(values, mask); e.DType == safetensors.F32 {
 			return element.Bytes(values), nil
 		}
-		halves := make([]uint16, len(values))
-		for i, value := range values {
-			halves[i] = element.ToBFloat16(value)
-		}
-		return element.Bytes(halves), nil
+		return element.BFloat16Bytes(values), nil
 	}))
 }
 
