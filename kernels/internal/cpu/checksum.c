@@ -1,7 +1,4 @@
 #include "vector.h"
-#ifndef USE_PORTABLE
-#include "compact.c"
-#endif
 
 typedef uint64_t wide_vec __attribute__((vector_size(8 * LANES)));
 

@@ -147,9 +147,16 @@ static __attribute__((noinline)) void pack_turned(float *to, struct matrix m, st
 // of what comes next of A and of B.
 enum { AHEAD_OUT, AHEAD_OTHER, AHEAD_A, AHEAD_B, AHEADS };
 
-// Multiplies a strip of A, whose words lie `step` apart, by a panel of B, in TILE_ROWS turns.
+// A tile's place in C.
+struct tile {
+  const struct epilogue *epilogue;
+  int row, col, rows, cols;
+};
+
+// Multiplies a strip of A, whose words lie `step` apart, by a panel of B, in TILE_ROWS turns. A
+// whole tile is finished from its registers, which matters where the depth is short.
 static __attribute__((noinline)) void multiply_tile(const float *const strip[TILE_ROWS], int64_t step,
-                                                    const float *panel, int words, float *tile,
+                                                    const float *panel, int words, const struct tile *tile,
                                                     struct ahead ahead[AHEADS]) {
   vec sums[TILE_ROWS][TILE_VECTORS];
   const float *a[TILE_ROWS];
@@ -181,11 +188,21 @@ static __attribute__((noinline)) void multiply_tile(const float *const strip[TIL
       panel += TILE_COLS;
     } while (panel < end);
   } while ((words -= each) > 0);
+  if (tile->rows == TILE_ROWS && tile->cols == TILE_COLS && !tile->epilogue->starts) {
+    const struct epilogue e = *tile->epilogue;  // a copy, which the stores cannot alias
+    const int row = tile->row, col = tile->col;
+    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+      finish_vectors(&e, sums[r], row + r, col, TILE_VECTORS, TILE_COLS);
+    }
+    return;
+  }
+  _Alignas(vec) float stored[TILE_ROWS * TILE_COLS];
   UNROLL for (int r = 0; r < TILE_ROWS; r++) {
     UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
-      store(tile + r * TILE_COLS + v * LANES, sums[r][v]);
+      store(stored + r * TILE_COLS + v * LANES, sums[r][v]);
     }
   }
+  finish(tile->epilogue, stored, TILE_COLS, tile->row, tile->col, tile->rows, tile->cols);
 }
 
 // A block of B: its columns, and its part of the depth.
@@ -280,7 +297,7 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
       }
     }
     for (int c = 0; c < cols; c += TILE_COLS) {
-      _Alignas(vec) float tile[TILE_ROWS * TILE_COLS];
+      const struct tile tile = {&e, row + top, col + c, height, smaller(TILE_COLS, cols - c)};
       ahead[AHEAD_OUT] = ahead_in(e.out, row + top, e.starts ? 0 : height, col + c, TILE_COLS, TILE_ROWS);
       for (int r = 0; e.starts && r < height; r++) {
         struct ahead kept = {compact_out(&e, row + top + r, col + c), 0, 1, TILE_COLS, 1};
@@ -293,8 +310,7 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
         ahead[AHEAD_A] = ahead_in(p->a, below, smaller(TILE_ROWS, p->rows - below), first + from,
                                   smaller(a_share, length - from), TILE_ROWS);
       }
-      multiply_tile(strip, p->a_transposed ? STRIP_WIDTH : 1, b + c * words, words, tile, ahead);
-      finish(&e, tile, TILE_COLS, row + top, col + c, height, smaller(TILE_COLS, cols - c));
+      multiply_tile(strip, p->a_transposed ? STRIP_WIDTH : 1, b + c * words, words, &tile, ahead);
     }
   }
 }

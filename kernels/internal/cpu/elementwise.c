@@ -107,8 +107,3 @@ KERNEL(elementwise) {
   const struct elementwise *op = arguments;
   espalier_each_row(run, elementwise_rows, op, live_rows(run, op->live, op->out.rows), op->out.cols);
 }
-
-#ifndef USE_PORTABLE
-#include "lines.c"
-#include "window.c"
-#endif

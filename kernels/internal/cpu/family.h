@@ -24,6 +24,7 @@ PRAGMA(GCC target(TARGET))
 #include "attention.c"
 #include "beam.c"
 #include "checksum.c"
+#include "compact.c"
 #include "convolution.c"
 #include "copy.c"
 #include "crossentropy.c"
@@ -33,6 +34,7 @@ PRAGMA(GCC target(TARGET))
 #include "gradnorm.c"
 #include "layernorm.c"
 #include "leaders.c"
+#include "lines.c"
 #include "lstm.c"
 #include "mask.c"
 #include "matmul.c"
@@ -44,6 +46,7 @@ PRAGMA(GCC target(TARGET))
 #include "thin.c"
 #include "transposable.c"
 #include "update.c"
+#include "window.c"
 #endif
 
 #if defined(__clang__) && !defined(__aarch64__)

@@ -46,13 +46,9 @@ enum { THIN_ROWS = 32, THIN_DEPTH = 8192 };
 enum { TILE_VECTORS = REGISTERS / 8, TILE_COLS = TILE_VECTORS * LANES };
 
 // Finishes the first n of `vectors` vectors of sums, for C's row from col on.
-INLINE void finish_row(const struct epilogue *e, const float *sums, int row, int col, int vectors, int n) {
+INLINE void finish_vectors(const struct epilogue *e, vec *x, int row, int col, int vectors, int n) {
 #define EACH UNROLL for (int i = 0, at = 0; i < vectors; i++, at += LANES)
-  vec x[TILE_VECTORS];
   float *out = row_of(e->out, row) + col;
-  EACH {
-    x[i] = load(sums + at);
-  }
   if (e->gate.data) {
     EACH {
       x[i] = keep(greater(load_part(row_of(e->gate, row) + col + at, n - at), splat(0)), x[i]);
@@ -90,6 +86,15 @@ INLINE void finish_row(const struct epilogue *e, const float *sums, int row, int
     store_part(out + at, x[i], n - at);
   }
 #undef EACH
+}
+
+// finish_vectors, for sums that lie in memory.
+INLINE void finish_row(const struct epilogue *e, const float *sums, int row, int col, int vectors, int n) {
+  vec x[TILE_VECTORS];
+  UNROLL for (int i = 0; i < vectors; i++) {
+    x[i] = load(sums + i * LANES);
+  }
+  finish_vectors(e, x, row, col, vectors, n);
 }
 
 // The place in a compact C of a row's first kept element from col on.
