@@ -148,7 +148,7 @@ static __attribute__((noinline)) void pack_turned(float *to, struct matrix m, st
 enum { AHEAD_OUT, AHEAD_OTHER, AHEAD_A, AHEAD_B, AHEADS };
 
 // A tile's place in C.
-struct tile {
+struct destination {
   const struct epilogue *epilogue;
   int row, col, rows, cols;
 };
@@ -156,7 +156,8 @@ struct tile {
 // Multiplies a strip of A, whose words lie `step` apart, by a panel of B, in TILE_ROWS turns. A
 // whole tile is finished from its registers, which matters where the depth is short.
 static __attribute__((noinline)) void multiply_tile(const float *const strip[TILE_ROWS], int64_t step,
-                                                    const float *panel, int words, const struct tile *tile,
+                                                    const float *panel, int words,
+                                                    const struct destination *tile,
                                                     struct ahead ahead[AHEADS]) {
   vec sums[TILE_ROWS][TILE_VECTORS];
   const float *a[TILE_ROWS];
@@ -297,7 +298,7 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
       }
     }
     for (int c = 0; c < cols; c += TILE_COLS) {
-      const struct tile tile = {&e, row + top, col + c, height, smaller(TILE_COLS, cols - c)};
+      const struct destination tile = {&e, row + top, col + c, height, smaller(TILE_COLS, cols - c)};
       ahead[AHEAD_OUT] = ahead_in(e.out, row + top, e.starts ? 0 : height, col + c, TILE_COLS, TILE_ROWS);
       for (int r = 0; e.starts && r < height; r++) {
         struct ahead kept = {compact_out(&e, row + top + r, col + c), 0, 1, TILE_COLS, 1};
