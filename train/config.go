@@ -2,7 +2,9 @@ package train
 
 import (
 	"cmp"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/internal/ranks"
@@ -127,6 +129,14 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fault.Input("a run starts from a model or branches from a checkpoint, but not both")
 	case c.Patience > 0 && c.Valid == nil:
 		return c, fault.Input("a patience of %d needs validation data", c.Patience)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Scorers)) {
+		if name == "loss" || name == "nll_loss" {
+			return c, fault.Input("a scorer is named %q, but the metrics have a valid_%[1]s of their own: rename it", name)
+		}
+		if c.Scorers[name] == nil {
+			return c, fault.Input("the scorer %q is nil", name)
+		}
 	}
 	var err error
 	c.Teacher, err = c.Teacher.withDefaults()

@@ -34,15 +34,21 @@ func describe(model Model) (archive.Model, error) {
 
 // settings lists, by name, all that must stay the same for a run to go on.
 func settings(model Model, described archive.Model, source Source, c Config) map[string]string {
-	shapes := sha256.New()
+	shapes, frozen := sha256.New(), []string{}
 	for _, p := range model.Parameters().All() {
 		fmt.Fprintln(shapes, p.Name(), p.Shape())
+		if p.Frozen() {
+			frozen = append(frozen, p.Name())
+		}
 	}
 	all := map[string]string{
 		"model shapes": fmt.Sprintf("%.8x", shapes.Sum(nil)), "corpus": source.Fingerprint(),
 		"seed": fmt.Sprint(c.Seed), "batch tokens": fmt.Sprint(c.BatchTokens),
 		"learning rate": fmt.Sprint(c.Rate), "warm-up": fmt.Sprint(max(c.Warmup, 0)), "clip": fmt.Sprint(max(c.Clip, 0)),
 		"cool-down": fmt.Sprint(c.Cooldown),
+	}
+	if len(frozen) > 0 {
+		all["frozen parameters"] = fmt.Sprintf("%q", frozen)
 	}
 	maps.Copy(all, modelSettings(described))
 	optimizer := reflect.Indirect(reflect.ValueOf(c.Optimizer))
