@@ -1,11 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/train/data"
@@ -24,11 +27,14 @@ type document struct {
 func (d document) words() []string { return strings.Split(d.text, " ") }
 
 // readDocuments reads fastText's format: a document a line, among whose words are its labels, each with
-// labelPrefix in front.
+// labelPrefix in front. Accents are composed, here and in vectors, so that equal words match.
 func readDocuments(path string) (documents []document, err error) {
 	err = data.EachLine(path, func(number int, line string) error {
+		if strings.Contains(line, "\r"+labelPrefix) {
+			return errors.New("a lone CR seems to end a document, but only LF or CRLF ends a line: convert the file")
+		}
 		var words, labels []string
-		for field := range strings.FieldsSeq(line) {
+		for field := range strings.FieldsSeq(norm.NFC.String(line)) {
 			switch label, isLabel := strings.CutPrefix(field, labelPrefix); {
 			case !isLabel:
 				words = append(words, field)

@@ -61,7 +61,7 @@ func (e explanation) print(out io.Writer, window int) {
 			seen := e.Words[max(at-(window-1)/2, 0):min(at+window/2+1, len(e.Words))]
 			places = append(places, fmt.Sprintf("%.2f %q", p.Weights[at], strings.Join(seen, " ")))
 		}
-		fmt.Fprintf(out, "line %d is %q (%.2f): %s\n", e.Line, p.Label, p.Probability, strings.Join(places, ", "))
+		fmt.Fprintf(out, "line %d, %q with probability %.2f: %s\n", e.Line, p.Label, p.Probability, strings.Join(places, ", "))
 	}
 }
 

@@ -18,13 +18,13 @@ func saved(t *testing.T, content string) string {
 }
 
 func TestVectorsAreReadHoweverTheyWereSaved(t *testing.T) {
-	const glove = "the 0.5 -1e-1\n. . . 1 2\n\n1990\t3\t4 \nthe 9 9\n\u0085 5 6\n  7 8\n"
+	const glove = "the 0.5 -1e-1\n. . . 1 2\n\n199e\u0301\t3\t4 \nthe 9 9\n\u0085 5 6\n  7 8\n"
 	forms := linestest.Variants(t, glove)
 	forms["word2vec"] = []byte("6 2\n" + glove)
 	for name, content := range forms {
 		v, err := readVectors(saved(t, string(content)))
 		require.NoError(t, err, name)
-		assert.Equal(t, vocabulary{"the": 0, ". . .": 1, "1990": 2, "\u0085": 3, " ": 4}, v.words, name)
+		assert.Equal(t, vocabulary{"the": 0, ". . .": 1, "199é": 2, "\u0085": 3, " ": 4}, v.words, name)
 		assert.Equal(t, []float32{0.5, -0.1, 1, 2, 3, 4, 5, 6, 7, 8, 0, 0}, v.values, name)
 	}
 }
@@ -48,13 +48,13 @@ func TestBadVectorsAreRefusedWithTheirPlace(t *testing.T) {
 }
 
 func TestDocumentsBecomeExamples(t *testing.T) {
-	const text = "__label__b The  (cat),\t__label__a __label__b\n\nU.S. dog\n__label__new\n"
+	const text = "__label__b The  (cafe\u0301),\t__label__a __label__b\n\nU.S. dog\n__label__new\n"
 	for name, content := range linestest.Variants(t, text) {
 		documents, err := readDocuments(saved(t, string(content)))
 		require.NoError(t, err, name)
-		require.Equal(t, []document{{1, []string{"a", "b"}, "The (cat),"}, {3, nil, "U.S. dog"}, {4, []string{"new"}, ""}}, documents, name)
+		require.Equal(t, []document{{1, []string{"a", "b"}, "The (café),"}, {3, nil, "U.S. dog"}, {4, []string{"new"}, ""}}, documents, name)
 
-		e := encoding{vocabulary{"cat": 0, "the": 1, "u.s.": 2}, []string{"a", "b"}}
+		e := encoding{vocabulary{"café": 0, "the": 1, "u.s.": 2}, []string{"a", "b"}}
 		examples := e.examples(documents)
 		assert.Equal(t, map[string][]int32{"words": {1, 0}, "labels": {-1, 0, 1}}, examples[0].Tokens)
 		assert.Equal(t, map[string][]int32{"words": {2, 3}, "labels": {-1}}, examples[1].Tokens)

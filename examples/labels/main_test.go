@@ -28,7 +28,7 @@ func TestTheDefaultRunLearnsItsTaskAndAttendsToTheSigns(t *testing.T) {
 	require.NoError(t, err, out.String())
 	assert.Greater(t, min(micro, macro), 0.95, out.String())
 
-	shown := regexp.MustCompile(`is "fault(\d+)" \((?:1|0\.[5-9])[.\d]*\): \S+ "([^"]*)"`).FindAllStringSubmatch(out.String(), -1)
+	shown := regexp.MustCompile(`"fault(\d+)" with probability (?:1|0\.[5-9])\S*: \S+ "([^"]*)"`).FindAllStringSubmatch(out.String(), -1)
 	require.NotEmpty(t, shown, out.String())
 	for _, match := range shown {
 		assert.Contains(t, strings.Fields(match[2]), "sign"+match[1])
@@ -115,6 +115,7 @@ func TestMistakesAreRefusedBeforeTraining(t *testing.T) {
 		"has no labels":                 {"-train", saved(t, "a,one\n"), "-valid", good},
 		"has no documents":              {"-train", good, "-valid", saved(t, "\n")},
 		"line 2: __label__ has no name": {"-train", saved(t, "\n__label__ a\n"), "-valid", good},
+		"line 1: a lone CR":             {"-train", saved(t, "__label__a b\r__label__c d\r"), "-valid", good},
 		"keep random embeddings":        slices.Concat(own, []string{"-freeze"}),
 		"absent.txt":                    slices.Concat(own, []string{"-test", "absent.txt"}),
 		"a batch of 0":                  slices.Concat(own, []string{"-batch", "0"}),

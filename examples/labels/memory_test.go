@@ -35,7 +35,7 @@ func TestTheLargeTaskFitsInOnePiece(t *testing.T) {
 				config.Valid, config.Scorers = source, map[string]train.Scorer{"micro_f1": heldOut{}.microF1(m)}
 				fit, err := train.Plan(target, m, source, config) // with no limit, it splits nothing
 				require.NoError(t, err)
-				t.Log(fit, fit.Parts, fit.Largest)
+				t.Log(fit)
 				assert.LessOrEqual(t, fit.Total, int64(mebibytes)<<20)
 				assert.Less(t, fit.Largest[0].Bytes, int64(100<<20), "all labels' vectors would be 152 MiB, and all scores 438 MiB")
 			})

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/espalier/espalier/train/data"
 )
 
@@ -82,7 +84,7 @@ func (v *vectors) add(fields []string) error {
 		}
 		row[i] = float32(value)
 	}
-	if v.words.add(word) {
+	if v.words.add(norm.NFC.String(word)) {
 		v.values = append(v.values, row...)
 		v.checksum = crc32.Update(v.checksum, crc32.IEEETable, []byte(strings.Join(fields, " ")))
 	}
