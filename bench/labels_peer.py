@@ -74,6 +74,7 @@ def main() -> None:
         out[f"{kind}/loss"] = loss.detach().float().reshape(1)
         out[f"{kind}/weights"] = torch.cat([w[:, label] for label, w in enumerate(weights)]).detach().float()
         for name, p in model.named_parameters():
+            assert p.grad is not None, name
             out[f"{kind}/grad/{name.removesuffix('_orig')}"] = flat(p.grad).float()
 
     measure("dense")
