@@ -8,7 +8,7 @@
 #   TEST_FLAGS       more flags for `go test`, such as "-count=1 -v"
 #   BENCH_FLAGS      flags for bench/compare.py, such as "--rows tiny --no-compile"
 
-.PHONY: build demo test test-peers bench lint gpu-bundle clean
+.PHONY: build demo test test-peers test-install bench lint dist gpu-bundle clean
 
 # bin/espalier, with CUDA whenever its headers are there or can be installed, and with MPI if it is there.
 build:
@@ -26,12 +26,20 @@ test:
 test-peers:
 	@scripts/test-peers $(TEST_FLAGS)
 
+# The last commit as an outsider gets it: by `go install`, from the archive, and as a library.
+test-install:
+	@scripts/test-install
+
 # Our speed on the CPU, in turns with PyTorch's.
 bench: build
 	@scripts/bench $(BENCH_FLAGS)
 
 lint:
 	@scripts/lint
+
+# dist/espalier-OS-ARCH.tar.gz: the command with CUDA, its completions and the manual.
+dist:
+	@scripts/dist
 
 # dist/gpu-bundle.tar.gz: tests and benchmarks for a GPU host that has no Go and no network.
 gpu-bundle:
