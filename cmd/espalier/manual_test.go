@@ -18,14 +18,15 @@ import (
 const workbench = `
 espalier() {
   local small=(--preset micro --batch-tokens 128 --steps 4) more=()
+  set -- "${@/distilbert\/distilgpt2/gpt-run}"
   case " $* " in
     *" --help "* | *" --version "*) ;;
-    " data "* | " bench "* | *" --env "* | *" --devices "* | *distilbert/* | *multi30k*) more=(--help) ;;
+    " data "* | " bench "* | *" --env "* | *" --devices "* | *multi30k*) more=(--help) ;;
     *" --prune-end "*) more=("${small[@]}" --prune-begin 1 --prune-end 3) ;;
     *" --init "*) more=(--batch-tokens 128 --steps 4) ;;
     " train "*) more=("${small[@]}") ;;
     " sweep "*) more=("${small[@]}" --dry-run) ;;
-    " demo "*) more=(--steps 10 --tests 3) ;;
+    " demo "*) more=(--steps 10 --tests 4) ;;
     " generate "*) more=(--max-tokens 3) ;;
   esac
   if [[ ${more[0]:-} == --help ]]; then
@@ -40,6 +41,9 @@ launch() {
 }
 mpirun() { launch "$@"; }
 srun() { launch "$@"; }
+sbatch() { test -f "$CHECKOUT/$1"; }
+tar() { grep -q "$2" "$CHECKOUT/scripts/gpu-bundle"; }
+function gpu-bundle/run { [[ $# == 0 ]] || grep -qw -e "$1" "$CHECKOUT/scripts/gpu-run"; }
 make() { command make --dry-run -C "$CHECKOUT" "$@" >/dev/null; }
 go() {
   local word
@@ -63,7 +67,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 		given.write(name+".txt", given.read(from+".src"))
 	}
 	given.write("test.out", given.read("test.de"))
-	given.write("curve.toml", "src = 'train.en'\ntgt = 'train.de'\ntest_src = 'test.en'\ntest_tgt = 'test.de'\nout = 'curve'\n")
+	given.write("curve.toml", "src = 'train.en'\ntgt = 'train.de'\ntest_src = 'test.en'\ntest_tgt = 'test.de'\nout = 'grid'\n")
 	given.run(training + "--steps 5 --save-every 1 --keep 5 --out run")
 	for _, name := range []string{"dense", "pruned", "curve"} {
 		require.NoError(t, os.CopyFS(given.path(name), os.DirFS(given.path("run"))))

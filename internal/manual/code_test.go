@@ -52,6 +52,11 @@ var (
 	pruner  *prune.Pruner
 	batch   []nn.Example
 	steps   int
+
+	set            *nn.Parameters
+	g              *nn.Graph
+	source, target nn.Value
+
 	rate    func(step int) float64
 )
 

@@ -51,7 +51,3 @@ KERNEL(unfold) {
   const struct unfold_job job = {*op, live_rows(run, op->live, op->narrow.rows)};
   espalier_each_row(run, op->gradient ? unfold_grad_rows : unfold_rows, &job, job.rows, op->wide.cols);
 }
-
-#ifndef USE_PORTABLE
-#include "softmaxmean.c"
-#endif

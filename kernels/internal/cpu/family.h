@@ -42,6 +42,7 @@ PRAGMA(GCC target(TARGET))
 #include "pointwise.c"
 #include "pool.c"
 #include "select.c"
+#include "softmaxmean.c"
 #include "sum.c"
 #include "thin.c"
 #include "transposable.c"
