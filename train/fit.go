@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/espalier/espalier/internal/fabric"
@@ -63,7 +64,7 @@ func Plan(target kernels.Target, model Model, source Source, config Config) (Fit
 	if config.Prune, err = config.Prune.Resolve(steps); err != nil {
 		return Fit{}, err
 	}
-	f, err := newFitter(target, model, source, config, new(ranks.Group)) // which planning does not call
+	f, err := newFitter(target, model, source, config, nil)
 	if err != nil {
 		return Fit{}, err
 	}
@@ -83,8 +84,10 @@ type fitter struct {
 	limit  int64         // 0 for none
 	group  kernels.Group // nil on a single rank
 	link   int64         // the allowance for the group's own memory
+	taken  int64         // as much of that as is missing from the device's free memory already
 }
 
+// newFitter takes a nil group from ranks that have not connected, and only want a plan.
 func newFitter(target kernels.Target, model Model, source Source, config Config, group *ranks.Group) (*fitter, error) {
 	demand, err := measureDemand(source, config)
 	if err != nil {
@@ -92,9 +95,12 @@ func newFitter(target kernels.Target, model Model, source Source, config Config,
 	}
 	f := &fitter{target: target, model: model, config: config, demand: demand, limit: config.MemoryLimit}
 	if config.world().Size() > 1 {
-		if f.group = group; target.Info().Kind == "cuda" {
+		if f.group = cmp.Or(group, new(ranks.Group)); target.Info().Kind == "cuda" {
 			f.link = fabric.LinkBytes
 		}
+	}
+	if group != nil {
+		f.taken = f.link
 	}
 	return f, f.readLimit()
 }
@@ -106,7 +112,7 @@ func (f *fitter) readLimit() error {
 		return nil
 	}
 	limit, err := nn.MemoryLimit(device, f.config.MemoryLimit)
-	limit += f.link // NCCL has taken its memory already
+	limit += f.taken
 	if f.limit == 0 || limit < f.limit {
 		f.limit = max(limit, 1)
 	}

@@ -2,6 +2,7 @@ package train_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -189,6 +190,37 @@ func TestTroubleOnOneRankEndsAllAndKeepsWhatWasSound(t *testing.T) {
 			require.FileExists(t, checkpointOf(s.Dir, c.saved))
 		})
 	}
+}
+
+func TestRanksWithDifferentTroublesInOneStepEndAlike(t *testing.T) {
+	s := scene{Ranks: 2, Dir: t.TempDir(), Mishap: "bad next batch", Victim: 1, Elsewhere: "fault in the backward pass"}
+	stage(goroutines).fails(t, s, `^step 7: rank 0: .* on fire\nrank 1: .* the disk is gone; the last good checkpoint is .*5.safetensors$`)
+}
+
+// A posing device is a CPU that passes for a GPU with a fixed amount free.
+type posing struct {
+	kernels.Device
+	free int64
+}
+
+func (p posing) Info() kernels.Info {
+	info := p.Device.Info()
+	info.Kind = "cuda"
+	return info
+}
+
+func (p posing) Memory() (kernels.Memory, error) { return kernels.Memory{Free: p.free}, nil }
+
+func TestAPlanForRanksCountsNCCLAgainstWhatIsFree(t *testing.T) {
+	worlds, err := dist.Local(2, dist.Options{})
+	require.NoError(t, err)
+	j, closed := newJob(""), make(chan error)
+	j.World = worlds[0]
+	fit, err := j.plan(posing{openCPU(t), 1e9})
+	go func() { closed <- worlds[1].Close() }()
+	require.NoError(t, errors.Join(err, worlds[0].Close(), <-closed))
+	assert.EqualValues(t, 0.97e9, fit.Limit)
+	assert.Equal(t, "NCCL", fit.Parts[len(fit.Parts)-1].Name)
 }
 
 func TestARankThatPanicsLeavesNoneWaiting(t *testing.T) {

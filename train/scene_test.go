@@ -15,6 +15,7 @@ import (
 
 	"github.com/espalier/espalier/internal/element"
 	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/ranks"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/nn/transformer"
@@ -34,6 +35,7 @@ type scene struct {
 	StopAt          int           // the step after which the last rank's context ends
 	Mishap          string        // a key of mishaps
 	Victim          int           // the rank that has it
+	Elsewhere       string        // the mishap of the other ranks
 }
 
 // A part is what became of one rank.
@@ -112,6 +114,12 @@ var mishaps = map[string]func(a *actor, s scene) error{
 		a.source = spoiled{a.source, 1, 1, func([]nn.Example) error { return errors.New("the disk is gone") }}
 		return nil
 	},
+	"bad next batch": func(a *actor, _ scene) error {
+		var gone error // not yet, since planning reads the first epoch
+		a.source = spoiled{a.source, 0, mishapStep, func([]nn.Example) error { return gone }}
+		a.after = func() error { gone = errors.New("the disk is gone"); return nil }
+		return nil
+	},
 	"other batch": func(a *actor, _ scene) error {
 		a.source = spoiled{a.source, 1, 1, func(batch []nn.Example) error { batch[0] = batch[1]; return nil }}
 		return nil
@@ -122,8 +130,9 @@ var mishaps = map[string]func(a *actor, s scene) error{
 		a.Dir = filepath.Join(s.Dir, "elsewhere")
 		return nil
 	},
-	"stuck": func(a *actor, s scene) error {
-		a.after = func() error { time.Sleep(2 * s.Timeout); return nil }
+	"stuck": func(a *actor, _ scene) error {
+		// No sleep would do: the ranks' clocks run slow on a crowded machine.
+		a.after = func() error { <-(*ranks.World)(a.World).Failed(); return nil }
 		return nil
 	},
 	"slow scorer": func(a *actor, s scene) error {
@@ -219,8 +228,12 @@ func (s scene) train(world *dist.World, p *part) (err error) {
 			cancel()
 		}
 	}
-	if s.Mishap != "" && world.Rank() == s.Victim {
-		if err := mishaps[s.Mishap](a, s); err != nil {
+	own := s.Elsewhere
+	if world.Rank() == s.Victim {
+		own = s.Mishap
+	}
+	if own != "" {
+		if err := mishaps[own](a, s); err != nil {
 			return err
 		}
 	}

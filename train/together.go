@@ -73,6 +73,9 @@ func (t *Trainer) sumGradients(ctx context.Context, batch []nn.Example, unread e
 	if odd := dissenters(votes, func(v vote) [2]int64 { return v.Batch }); worst == stands && odd != nil {
 		worst, err = badBatch, fmt.Errorf("%s and rank 0 have read different batches", t.world.Names(odd))
 	}
+	if worst == faulted && errors.Is(err, errBadBatch) {
+		return ranks.Agreed(errors.New(err.Error())) // or this rank alone would go on to save
+	}
 	if worst == stands || worst == faulted {
 		return err
 	}

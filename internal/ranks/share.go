@@ -56,8 +56,19 @@ func Agreed(err error) error {
 	return &agreedError{err.Error(), []error{err}}
 }
 
-// IsAgreed reports whether all the ranks have err, from [Share] or [Agreed].
-func IsAgreed(err error) bool { return errors.As(err, new(*agreedError)) }
+// IsAgreed reports whether all the ranks have err, from [Share] or [Agreed]. Of joined errors they must have
+// every one, since a rank with another beside it has taken a path of its own.
+func IsAgreed(err error) bool {
+	switch err := err.(type) { //nolint:errorlint // This is the walk that errors.As would make, with "all" for "any".
+	case *agreedError:
+		return true
+	case interface{ Unwrap() []error }:
+		return !slices.ContainsFunc(err.Unwrap(), func(part error) bool { return !IsAgreed(part) })
+	case interface{ Unwrap() error }:
+		return IsAgreed(err.Unwrap())
+	}
+	return false
+}
 
 // Share gives every rank each rank's value, which must survive JSON. If any of them passes an error, they
 // all get the values and an error that names those ranks. If the world has failed there are no values.
