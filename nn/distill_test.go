@@ -115,6 +115,10 @@ func TestDistillingMixesTheTeachersPredictionsIntoTheTargets(t *testing.T) {
 	for _, saved := range tensors {
 		assert.NotContains(t, saved.Name, "teacher")
 	}
+
+	require.NoError(t, s.Close())
+	require.NoError(t, s.Start())
+	require.ErrorContains(t, g.Run(batch), "LoadTeacher has not been called", "closing has freed the teacher")
 }
 
 func TestATeacherMustPredictTheSameClasses(t *testing.T) {

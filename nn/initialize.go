@@ -33,7 +33,7 @@ func (s *Session) draw() error {
 
 // initialize writes full masks and constant tables, and sees to it that nothing finds the weights undrawn.
 func (s *Session) initialize() error {
-	s.undrawn = true
+	s.undrawn, s.taught = true, false
 	s.weights.beforeAccess = func(bool) error { return s.draw() }
 	for _, p := range s.parameters.list {
 		if p.IsMatrix() {
