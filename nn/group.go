@@ -73,10 +73,6 @@ func (g *Graph) Reduce(batch []Example, share float64) error {
 	return err
 }
 
-// Tokens counts the tokens that the loss would average over in a batch, and runs nothing. A batch's
-// share of an update is its part of the tokens of all the update's batches, on all ranks.
-func (l *Loss) Tokens(batch []Example) int64 { return int64(l.rows.total(batch)) }
-
 // DropGradients forgets the gradients that have accumulated, so that an update can be tried again.
 // [Loss.Take] forgets their loss.
 func (s *Session) DropGradients() error {

@@ -1,6 +1,37 @@
 package nn
 
-import "github.com/espalier/espalier/kernels"
+import (
+	"errors"
+
+	"github.com/espalier/espalier/internal/element"
+	"github.com/espalier/espalier/kernels"
+)
+
+// A Loss is what a graph minimises or measures. A graph has at most one.
+type Loss struct {
+	rows     *rows
+	ops      func(gradient bool)
+	recorded bool
+	head     head           // of a cross-entropy
+	sums     kernels.Tensor // the loss and the NLL, over the tokens since the last Take
+	tokens   int64
+	scale    float32 // of the gradient, for the batch that is running
+}
+
+// A LossTotal is a loss summed over tokens, in nats.
+type LossTotal struct {
+	Loss   float64 // with label smoothing
+	NLL    float64 // without
+	Tokens int64
+}
+
+// Mean returns the loss for one token.
+func (t LossTotal) Mean() float64 { return t.Loss / float64(t.Tokens) }
+
+// Add returns the total of t and other.
+func (t LossTotal) Add(other LossTotal) LossTotal {
+	return LossTotal{t.Loss + other.Loss, t.NLL + other.NLL, t.Tokens + other.Tokens}
+}
 
 // NewLoss makes a graph's loss of a value of one column: its mean over the rows of the batch. Those
 // are the tokens of a [LossTotal], whose NLL repeats its Loss. To weigh all examples alike whatever
@@ -36,3 +67,33 @@ func (l *Loss) scaleInput() kernels.Tensor {
 		data[0] = l.scale
 	})
 }
+
+func (l *Loss) record(gradient bool) {
+	l.recorded, l.rows.graph.layer = true, "loss"
+	l.ops(gradient)
+}
+
+// begin prepares for a batch, which may run in several parts.
+func (l *Loss) begin(batch []Example, share float64) {
+	tokens := l.rows.total(batch)
+	l.tokens += int64(tokens)
+	l.scale = float32(share / float64(max(tokens, 1)))
+}
+
+// Take returns the total over the batches that have run since the last Take, and starts a new one.
+func (l *Loss) Take() Later[LossTotal] {
+	if err := l.rows.graph.session.running(); err != nil {
+		return failed[LossTotal](err)
+	}
+	sums, tokens := make([]float32, 2), l.tokens
+	l.tokens = 0
+	wait := l.sums.Buffer.ReadLater(0, element.Bytes(sums))
+	if err := l.sums.Buffer.Write(0, make([]byte, 8)); err != nil {
+		return failed[LossTotal](errors.Join(err, wait()))
+	}
+	return Later[LossTotal]{wait, func() LossTotal { return LossTotal{float64(sums[0]), float64(sums[1]), tokens} }}
+}
+
+// Tokens counts the tokens that the loss would average over in a batch, and runs nothing. A batch's
+// share of an update is its part of the tokens of all the update's batches, on all ranks.
+func (l *Loss) Tokens(batch []Example) int64 { return int64(l.rows.total(batch)) }
