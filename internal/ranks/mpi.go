@@ -289,3 +289,6 @@ func (m *mpiWire) finish() error {
 }
 
 func (m *mpiWire) kill(status int) { m.await(m.order(func() { mpiAbort(status) })) }
+
+// pulse notes that something has moved.
+func (w *World) pulse() { w.change(func(s *status) { s.Pulses++ }) }

@@ -141,9 +141,6 @@ func (w *World) Doing(activity Activity) (done func()) {
 	return func() { w.change(func(s *status) { s.Doing, s.Pulses = before, s.Pulses+1 }) }
 }
 
-// pulse notes that something has moved.
-func (w *World) pulse() { w.change(func(s *status) { s.Pulses++ }) }
-
 // enter counts a collective, unless the world has ended.
 func (w *World) enter() (err error) {
 	w.change(func(s *status) {
