@@ -21,7 +21,7 @@ espalier() {
   set -- "${@/distilbert\/distilgpt2/gpt-run}"
   case " $* " in
     *" --help "* | *" --version "*) ;;
-    " data "* | " bench "* | *" --env "* | *" --devices "* | *multi30k*) more=(--help) ;;
+    " data "* | " bench "* | *" --env "* | *" --devices "* | *multi30k* | *" best/"*) more=(--help) ;;
     *" --prune-end "*) more=("${small[@]}" --prune-begin 1 --prune-end 3) ;;
     *" --init "*) more=(--batch-tokens 128 --steps 4) ;;
     " train "*) more=("${small[@]}") ;;
