@@ -151,7 +151,27 @@ enum { AHEAD_OUT, AHEAD_OTHER, AHEAD_A, AHEAD_B, AHEADS };
 struct destination {
   const struct epilogue *epilogue;
   int row, col, rows, cols;
+  float **kept;  // if C is compact: where each row goes on, which is moved past this tile
 };
+
+// Adds a tile's kept sums to a compact C. All are compressed before any is read back, as a load that
+// spans recent stores would wait for them; and no branch depends on the mask.
+static void add_kept(const struct destination *tile, const float *sums) {
+  float kept[TILE_ROWS][TILE_COLS + LANES];
+  int counts[TILE_ROWS];
+  for (int r = 0; r < tile->rows; r++) {
+    const uint32_t *mask = bits_of(tile->epilogue->mask, tile->row + r);
+    counts[r] = compress_row(kept[r], sums + r * TILE_COLS, mask, tile->col, tile->col + tile->cols);
+  }
+  for (int r = 0; r < tile->rows; r++) {
+    float *out = tile->kept[r];
+    UNROLL for (int at = 0; at < TILE_COLS; at += LANES) {
+      const int count = smaller(larger(counts[r] - at, 0), LANES);
+      store_first(out + at, load_first(out + at, count) + load_first(kept[r] + at, count), count);
+    }
+    tile->kept[r] += counts[r];
+  }
+}
 
 // Multiplies a strip of A, whose words lie `step` apart, by a panel of B, in TILE_ROWS turns. A
 // whole tile is finished from its registers, which matters where the depth is short.
@@ -203,7 +223,11 @@ static __attribute__((noinline)) void multiply_tile(const float *const strip[TIL
       store(stored + r * TILE_COLS + v * LANES, sums[r][v]);
     }
   }
-  finish(tile->epilogue, stored, TILE_COLS, tile->row, tile->col, tile->rows, tile->cols);
+  if (tile->epilogue->starts) {
+    add_kept(tile, stored);
+  } else {
+    finish(tile->epilogue, stored, TILE_COLS, tile->row, tile->col, tile->rows, tile->cols);
+  }
 }
 
 // A block of B: its columns, and its part of the depth.
@@ -297,12 +321,18 @@ static void dense_task(const void *argument, int task, struct worker *worker) {
         strip[r] = row_of(p->a, row + top + r) + first;
       }
     }
+    float *kept[TILE_ROWS];
+    for (int r = 0; e.starts && r < height; r++) {
+      kept[r] = compact_out(&e, row + top + r, col);
+    }
     for (int c = 0; c < cols; c += TILE_COLS) {
-      const struct destination tile = {&e, row + top, col + c, height, smaller(TILE_COLS, cols - c)};
+      const struct destination tile = {&e, row + top, col + c, height, smaller(TILE_COLS, cols - c), kept};
       ahead[AHEAD_OUT] = ahead_in(e.out, row + top, e.starts ? 0 : height, col + c, TILE_COLS, TILE_ROWS);
       for (int r = 0; e.starts && r < height; r++) {
-        struct ahead kept = {compact_out(&e, row + top + r, col + c), 0, 1, TILE_COLS, 1};
-        fetch_some(&kept);
+        fetch_some(&(struct ahead){kept[r], 0, 1, TILE_COLS, 1});
+        // The next strip counts its mask from the first column, and then reads it here.
+        __builtin_prefetch(bits_of(e.mask, row + top + TILE_ROWS + r) + c / 32);
+        __builtin_prefetch(bits_of(e.mask, row + top + TILE_ROWS + r) + (col + c) / 32);
       }
       ahead[AHEAD_OTHER] =
           ahead_in(e.gate.data ? e.gate : e.residual, row + top, height, col + c, TILE_COLS, TILE_ROWS);

@@ -88,7 +88,7 @@ INLINE uvec lane_numbers(void) {
 //   greater(a, b), equal(a, b)              false for NaN
 //   below(a, b)                             on unsigned words
 //   choose(lanes, a, b), keep(lanes, a)     a in those lanes, and b or +0 in the others
-//   load_first(from, n), store_first        n lanes, for 0 <= n < LANES; the others load as 0
+//   load_first(from, n), store_first        n lanes, for 0 <= n <= LANES; the others load as 0
 //   fused(a, b, c)                          a * b + c
 //   maximum(a, b)                           b if either is NaN
 //   square_root(a), sum_lanes(a), largest_lane(a)

@@ -128,11 +128,11 @@ INLINE uint32_t to_bits(lanes picked) {
 }
 
 INLINE vec load_first(const float *from, int n) {
-  return (vec){n > 0 ? from[0] : 0, n > 1 ? from[1] : 0, n > 2 ? from[2] : 0, 0};
+  return (vec){n > 0 ? from[0] : 0, n > 1 ? from[1] : 0, n > 2 ? from[2] : 0, n > 3 ? from[3] : 0};
 }
 
 INLINE void store_first(float *to, vec x, int n) {
-  UNROLL for (int i = 0; i < LANES - 1; i++) {
+  UNROLL for (int i = 0; i < LANES; i++) {
     if (i < n) {
       to[i] = x[i];
     }
