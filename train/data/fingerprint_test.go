@@ -37,7 +37,11 @@ func TestFingerprintsNeverChange(t *testing.T) {
 		if test.text {
 			loaded, err = LoadText(path, TextOptions{Whitespace: test.words, CacheDir: t.TempDir()})
 		} else {
-			loaded, err = LoadFile(path, Options{Whitespace: test.words, CacheDir: t.TempDir()})
+			options := Options{Whitespace: test.words, CacheDir: t.TempDir()}
+			if test.name == "a.tsv" {
+				options.SourceField, options.TargetField = "1", "2"
+			}
+			loaded, err = LoadFile(path, options)
 		}
 		require.NoError(t, err)
 		assert.Equal(t, test.want, loaded.Fingerprint()[:16], "%q", test.content)

@@ -86,8 +86,12 @@ func (t *table) hasUsualHeadings(r row) bool {
 	return !slices.ContainsFunc(t.fields, func(f field) bool { return field{usual: f.usual}.find(names) < 0 })
 }
 
-// identifier matches a cell that is more likely a heading than a sentence.
-var identifier = regexp.MustCompile(`^[\w-]+$`)
+// These match a cell that is more likely a heading than a sentence. A CSV file nearly always has a header, and a TSV file
+// often has none, so there a number or a single letter is taken for text.
+var (
+	csvHeading = regexp.MustCompile(`^[\p{Latin}\w-]+$`)
+	tsvHeading = regexp.MustCompile(`^\p{Latin}[\p{Latin}\w-]+$`)
+)
 
 // chooseColumns reads the first row.
 func (t *table) chooseColumns(r row) error {
@@ -121,10 +125,14 @@ func (t *table) chooseColumns(r row) error {
 // chooseBarePair takes two columns with no header for a source and its target.
 func (t *table) chooseBarePair(r row) error {
 	const remedy = "name the source and target fields, by heading or, if there is no header, by number from 1"
+	heading := tsvHeading
+	if t.format == CSV {
+		heading = csvHeading
+	}
 	switch names := r.headings(); {
 	case r.filled() > 2:
 		return fmt.Errorf("%d columns, %s; %s", r.filled(), list(names), remedy)
-	case t.format == CSV && identifier.MatchString(names[0]) && identifier.MatchString(names[1]):
+	case heading.MatchString(names[0]) && heading.MatchString(names[1]):
 		return fmt.Errorf("%s may be headings or a pair; %s", list(names), remedy)
 	}
 	t.columns, t.width = []int{0, 1}, 2
