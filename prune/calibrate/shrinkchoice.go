@@ -154,8 +154,9 @@ func (j *job) choose(candidates []candidate) (best choice) {
 	return best
 }
 
-// layerCost weighs the estimate for a whole layer against the sum of those for single units.
-const layerCost = 0.5
+// layerCost weighs the estimate for a whole layer against the sum of those for single units. It was chosen on
+// SmolLM2-135M and WikiText's validation text.
+const layerCost = 0.4
 
 func (j *job) estimate(c candidate) choice {
 	result := choice{candidate: c, removed: map[*sublayer]bool{}, heads: map[*sublayer][]bool{}}
