@@ -20,7 +20,7 @@ import (
 
 const (
 	maxThreads = 1024
-	// processBytes allows for the Go runtime, the program's code a tokenizer and a modest heap. The
+	// processBytes allows for the Go runtime, the program's code, a tokenizer and a modest heap. The
 	// command's resident size was measured at 45 to 75 MiB above its buffers and workspaces.
 	processBytes = 80 << 20
 )
@@ -75,8 +75,10 @@ func Open(options Options) (kernels.Device, error) {
 			Operand: kernels.Float32, Cache: kernels.BFloat16, ChunkRows: 512, PrefersKept: true, Maps: true,
 			DriverBytes: processBytes + int64(threads)*C.WORKSPACE_BYTES,
 		},
-		family:   family,
-		machine:  C.struct_machine{threads: C.int(threads), family: family.kernels, byte_dots: C.bool(family.byteDots)},
+		family: family,
+		machine: C.struct_machine{
+			threads: C.int(threads), family: family.kernels, byte_dots: C.bool(family.byteDots), fast_loads: C.bool(hasFastLoads()),
+		},
 		buffers:  map[*buffer]bool{},
 		programs: map[*program]bool{},
 	}

@@ -1,5 +1,6 @@
 // Compiles kernels for the instruction set named by TARGET, with no compiler flag: all of them, or
-// only the products if PAIRED is defined. The products of int8 are compiled apart, with ONLY_QUANTIZED.
+// only the products and their packing if PAIRED is defined. The products of int8 are compiled apart, with
+// ONLY_QUANTIZED.
 #include <math.h>
 #include <string.h>
 
@@ -20,6 +21,7 @@ PRAGMA(GCC target(TARGET))
 #include "quantized.c"
 #else
 #include "dense.c"
+#include "pack.c"
 #include "sampled.c"
 #include "sparse.c"
 #endif
@@ -49,7 +51,6 @@ PRAGMA(GCC target(TARGET))
 #include "mask.c"
 #include "matmul.c"
 #include "noise.c"
-#include "pack.c"
 #include "pool.c"
 #include "pool2d.c"
 #include "resize.c"

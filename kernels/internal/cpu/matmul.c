@@ -2,12 +2,6 @@
 #include "packed.h"
 #include "quantized.h"
 
-#ifdef USE_AVX512
-#define PAIRINGS(name) {FAMILY(name), name##_native, name##_emulated}
-#else
-#define PAIRINGS(name) {FAMILY(name), FAMILY(name), FAMILY(name)}
-#endif
-
 struct variant {
   const char *name;
   product_function *with[3];  // each enum pairing

@@ -54,6 +54,7 @@ func TestLargeProductsAreExact(t *testing.T) {
 		{59, 270, 1301, 0.99, "sparse sparse sparse"},
 		{135, 801, 790, 0.95, "sparse sparse sparse"},
 		{601, 259, 263, 0.9, "sparse sparse sparse"},
+		{509, 513, 511, 0.75, "sparse sparse sparse"},
 		{2100, 101, 99, 0.98, "sparse sparse sparse"},
 		{70, 300, 300, 1, "sparse sparse sparse"},
 	} {

@@ -133,7 +133,7 @@ static inline int sampled_slices(int out, int in, int rows) {
 }
 
 static inline int sampled_tile_floats(int out, int in) {
-  return SPARSE_TILE + round_up(smaller(out, SPARSE_TILE), 16) * smaller(in, SPARSE_TILE);
+  return SPARSE_TILE + round_up(smaller(out, SPARSE_TILE), 16) * round_up(smaller(in, SPARSE_TILE), 2);
 }
 
 struct matmul_weight_grad {

@@ -11,26 +11,32 @@ func init() {
 	}, nil)
 }
 
-// PackedBytes is room for the sparse forms of packed.h, which take 5 bytes a kept weight each. It is at most 2.1 bytes
-// a weight, in which both fit from about 80% sparsity; below that limit it holds whatever forms a mask can have, so
-// that the room never decides which kernel runs. Dense kernels read the values themselves, and so do small matrices.
+// PackedBytes is room for the sparse forms of packed.h, which take 5 bytes a kept weight each, or 3 in pairs of bf16. It is
+// at most 3.3 bytes a weight, in which both fit from 70% sparsity, or from 50%; below that limit it holds whatever forms a
+// mask can have. Dense kernels read the values themselves, and so do small matrices.
 func (d *device) PackedBytes(w kernels.Weights, use kernels.Use) int64 {
 	const (
-		narrowest = 16
-		densest   = 0.42            // that any sparse kernel is used for
-		tileBytes = 64*12 + 3*256*5 // the headers of a tile's groups, and the most that they can be padded by
+		narrowest        = 16
+		headers, padding = 64 * 12, 4 * 256 // of a tile's groups: their bytes, and the most weights that they are padded by
 	)
+	forms, keptBytes, densest := int64(1), int64(5), 0.42 // that a form is used for
+	if d.machine.pairing != C.PAIRING_NONE {
+		keptBytes = 3
+	}
+	if use.Backward {
+		forms = 2
+		if d.machine.fast_loads {
+			densest = 0.57
+		}
+	}
 	rows, cols := w.Shape()
 	size, kept := int64(rows)*int64(cols), int64(w.Values.Rows)*int64(w.Values.Cols)
 	if w.Storage() == kernels.Dense || w.IsQuantized() || min(rows, cols) < narrowest ||
 		w.Storage() == kernels.Kept && !use.Pruning && float64(kept) > densest*float64(size) {
 		return 0
 	}
-	forms := 5*kept + tileBytes*int64(tiles(w.Mask))
-	if use.Backward {
-		forms *= 2
-	}
-	return min(size*21/10, packedHeaderBytes(w.Mask)+forms)
+	form := keptBytes*kept + (headers+keptBytes*padding)*int64(tiles(w.Mask))
+	return min(size*33/10, packedHeaderBytes(w.Mask)+forms*form)
 }
 
 func packedHeaderBytes(mask kernels.Tensor) int64 {

@@ -34,15 +34,24 @@ typedef void product_function(const struct run *run, const struct product *p);
 typedef void products_function(const struct run *run, const struct product *products, int count);
 products_function FAMILY(espalier_thin);
 
-// These are compiled for the two ways to multiply pairs of bf16 as well. PRODUCT(name) opens one.
-product_function FAMILY(espalier_dense), espalier_dense_native, espalier_dense_emulated;
-product_function FAMILY(espalier_sparse), espalier_sparse_native, espalier_sparse_emulated;
-product_function FAMILY(espalier_sampled), espalier_sampled_native, espalier_sampled_emulated;
+// Some functions are compiled for the two ways to multiply pairs of bf16 as well. BY_PAIRING names this
+// file's version of one, and PAIRINGS is an array of them all, for each enum pairing.
+#define DECLARE_PAIRINGS(type, name) type FAMILY(name), name##_native, name##_emulated
 #ifdef PAIRED
-#define PRODUCT(name) void PAIRED(espalier_##name)(const struct run *run, const struct product *p)
+#define BY_PAIRING(name) PAIRED(name)
 #else
-#define PRODUCT(name) void FAMILY(espalier_##name)(const struct run *run, const struct product *p)
+#define BY_PAIRING(name) FAMILY(name)
 #endif
+#ifdef USE_AVX512
+#define PAIRINGS(name) {FAMILY(name), name##_native, name##_emulated}
+#else
+#define PAIRINGS(name) {FAMILY(name), FAMILY(name), FAMILY(name)}
+#endif
+
+DECLARE_PAIRINGS(product_function, espalier_dense);
+DECLARE_PAIRINGS(product_function, espalier_sparse);
+DECLARE_PAIRINGS(product_function, espalier_sampled);
+#define PRODUCT(name) void BY_PAIRING(espalier_##name)(const struct run *run, const struct product *p)
 
 // The most rows of A for which espalier_thin beats packing B, and the most depth that it has room for.
 enum { THIN_ROWS = 32, THIN_DEPTH = 8192 };

@@ -63,8 +63,10 @@ struct machine {
   int threads;
   enum family family;
   enum pairing pairing;
-  bool bf16;       // round the operands of products
-  bool byte_dots;  // the processor has the dot products of bytes.h
+  bool bf16;        // round the operands of products
+  bool byte_dots;   // the processor has the dot products of bytes.h
+  bool fast_loads;  // it loads two vectors of any width in a cycle, from 48 KiB, which sets the sparse
+                    // kernels' pace
 };
 
 // What a call did, for profiles.

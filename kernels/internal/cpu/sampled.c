@@ -8,7 +8,9 @@
 enum {
   DOT_ROWS = DOT_VECTORS * LANES * WORD_DEPTH,
   DOT_PANEL = SPARSE_TILE * DOT_VECTORS * LANES,
-  BLOCK_TILES = 2,  // each way, at most
+  DOT_PARTS = (DOT_PANEL * 4 + 32767) / 32768,  // of a panel, that each fit the first-level cache
+  DOT_LINES = REGISTERS / 8,                    // of a group, whose slopes are in registers together
+  BLOCK_TILES = 2,                              // each way, at most
 };
 _Static_assert(((1 + BLOCK_TILES) * DOT_PANEL + BLOCK_TILES * BLOCK_TILES * SPARSE_TILE * (SPARSE_TILE + 1)) *
                        4 <=
@@ -21,6 +23,7 @@ struct sampled_job {
   int down, across;              // tiles
   int block_down, block_across;  // tiles in a block
   int slices, slice_rows;
+  int parts;            // of each line
   int64_t tile_floats;  // the sums of a tile's bias, and then of its steps
 };
 
@@ -30,45 +33,57 @@ struct gradient_tile {
   bool kept;
 };
 
-// With dw, it also fetches the gradient that the sums will be added to.
-static void sample_groups(const struct group *group, int lines, const float *dy, const float *x, quad *sums,
-                          struct ahead ahead[2], const struct gradient_tile *dw) {
+// Adds to sums the dot products for some steps of DOT_LINES lines of a group. With dw, it also fetches the
+// gradient that they will be added to.
+INLINE void sample_lines(const struct group *group, int first, int begin, int end, const float *dy,
+                         const float *x, float *sums, const struct gradient_tile *dw) {
+  vec slope[DOT_LINES][DOT_VECTORS];
+  UNROLL for (int line = 0; line < DOT_LINES; line++) {
+    UNROLL for (int v = 0; v < DOT_VECTORS; v++) {
+      slope[line][v] = load(dy + (group->line[first + line] * DOT_VECTORS + v) * LANES);
+    }
+  }
+  sums += begin * 2 * GROUP + 2 * first;
+  for (const struct step *step = group->steps + begin; step < group->steps + end; step++, sums += 2 * GROUP) {
+    const uint64_t places = places_of(step);
+    const float *columns[2 * DOT_LINES];
+    vec dots[2 * DOT_LINES];
+    UNROLL for (int i = 0; i < 2 * DOT_LINES; i++) {
+      columns[i] = panel_at(x, places, first + i / 2, i % 2, DOT_VECTORS);
+      dots[i] = splat(0);
+    }
+    UNROLL for (int v = 0; v < DOT_VECTORS; v++) {
+      UNROLL for (int i = 0; i < 2 * DOT_LINES; i++) {
+        dots[i] = in_order(multiply_words_at(slope[i / 2][v], columns[i] + v * LANES, dots[i]));
+      }
+    }
+    UNROLL for (int i = 0; i < 2 * DOT_LINES; i += 4) {
+      *(quad *)(sums + i) += sum_four(dots + i);
+    }
+    if (dw) {
+      UNROLL for (int line = first; line < first + DOT_LINES; line++) {
+        const int64_t at = dw->kept ? 2 * (step - group->steps) : step->place[line][0];
+        __builtin_prefetch(dw->rows[group->line[line]] + at, 0, 2);
+      }
+    }
+  }
+}
+
+// Takes one of so many parts of each line. A line's places rise, so each part reads mostly its share of x.
+static void sample_groups(const struct group *group, int lines, int part, int parts, const float *dy,
+                          const float *x, float *sums, struct ahead ahead[2],
+                          const struct gradient_tile *dw) {
   for (; lines > 0; lines -= GROUP, group = next_group(group)) {
     fetch_some(&ahead[0]);
     fetch_some(&ahead[1]);
-    if (group->length[GROUP - 1] == 0) {
+    const int steps = steps_in(group);
+    if (steps == 0) {
       continue;
     }
-    vec slope[GROUP][DOT_VECTORS];
-    UNROLL for (int line = 0; line < GROUP; line++) {
-      UNROLL for (int v = 0; v < DOT_VECTORS; v++) {
-        slope[line][v] = load(dy + (group->line[line] * DOT_VECTORS + v) * LANES);
-      }
+    UNROLL for (int first = 0; first < GROUP; first += DOT_LINES) {
+      sample_lines(group, first, steps * part / parts, steps * (part + 1) / parts, dy, x, sums, dw);
     }
-    UNROLL for (int line = 0; line < GROUP; line++) {
-      for (int v = 0; lines > GROUP && v < DOT_VECTORS * LANES; v += 16) {
-        __builtin_prefetch(dy + next_group(group)->line[line] * DOT_VECTORS * LANES + v);
-      }
-    }
-    const struct step *end = group->steps + group->length[GROUP - 1];
-    for (const struct step *step = group->steps; step < end; step++, sums++) {
-      const uint32_t places = places_of(step);
-      vec dots[GROUP];
-      UNROLL for (int line = 0; line < GROUP; line++) {
-        const float *column = panel_at(x, places, line, DOT_VECTORS);
-        dots[line] = splat(0);
-        UNROLL for (int v = 0; v < DOT_VECTORS; v++) {
-          dots[line] = multiply_words(slope[line][v], load(column + v * LANES), dots[line]);
-        }
-      }
-      *sums += sum_four(dots);
-      if (dw) {
-        UNROLL for (int line = 0; line < GROUP; line++) {
-          const int64_t at = dw->kept ? step - group->steps : places >> 8 * line & 0xFF;
-          __builtin_prefetch(dw->rows[group->line[line]] + at, 0, 2);
-        }
-      }
-    }
+    sums += 2 * GROUP * steps;
   }
 }
 
@@ -79,7 +94,7 @@ static int64_t sums_in(const struct sampled_job *job, int tile) {
   const struct group *group = first_group(p->packed, tile, BY_ROWS);
   for (int lines = tile_length(p->rows, tile / job->across); lines > 0;
        lines -= GROUP, group = next_group(group)) {
-    floats += GROUP * group->length[GROUP - 1];
+    floats += 2 * GROUP * steps_in(group);
   }
   return floats;
 }
@@ -108,11 +123,11 @@ static void add_tile(const struct sampled_job *job, int tile, const float *sums,
        lines -= GROUP, group = next_group(group)) {
     for (int line = 0; line < GROUP; line++) {
       float *to = dw->rows[group->line[line]];
-      for (int i = 0; i < group->length[line]; i++) {
-        to[kept ? i : group->steps[i].place[line]] += sums[i * GROUP + line];
+      for (unsigned i = 0; i < group->length[line]; i++) {
+        to[kept ? i : group->steps[i / 2].place[line][i % 2]] += sums[(i / 2 * GROUP + line) * 2 + i % 2];
       }
     }
-    sums += GROUP * group->length[GROUP - 1];
+    sums += 2 * GROUP * steps_in(group);
   }
 }
 
@@ -151,18 +166,20 @@ static void sampled_task(const void *argument, int task, struct worker *worker) 
         }
         struct ahead ahead[2] = {0};
         if (j == across - 1) {
-          ahead[0] = i < down - 1 ? ahead_of(p->a, row, rows, top + i + 1, lines)
-                                  : ahead_of(p->a, row + rows, next_rows, top, lines);
+          ahead[0] = i < down - 1 ? ahead_of(p->a, row, rows, top + i + 1, lines * job->parts)
+                                  : ahead_of(p->a, row + rows, next_rows, top, lines * job->parts);
         }
         if (i == down - 1) {
-          ahead[1] = ahead_of(p->b, row + rows, next_rows, left + j, lines);
+          ahead[1] = ahead_of(p->b, row + rows, next_rows, left + j, lines * job->parts);
         }
         struct gradient_tile dw;
         if (adding) {
           find_gradient(&dw, job, tile);
         }
-        sample_groups(first_group(p->packed, tile, BY_ROWS), lines, dy, x + j * DOT_PANEL,
-                      (quad *)(sums[i][j] + SPARSE_TILE), ahead, adding ? &dw : NULL);
+        for (int part = 0; part < job->parts; part++) {
+          sample_groups(first_group(p->packed, tile, BY_ROWS), lines, part, job->parts, dy, x + j * DOT_PANEL,
+                        sums[i][j] + SPARSE_TILE, ahead, adding ? &dw : NULL);
+        }
         if (adding) {
           add_tile(job, tile, sums[i][j], &dw);
         }
@@ -201,6 +218,7 @@ PRODUCT(sampled) {
       .block_down = BLOCK_TILES,
       .block_across = BLOCK_TILES,
       .slice_rows = round_up(divide_up(p->depth, sampled_slices(p->rows, p->cols, p->depth)), DOT_ROWS),
+      .parts = p->packed->cost < 0.15f ? 1 : DOT_PARTS,
       .tile_floats = sampled_tile_floats(p->rows, p->cols),
   };
   job.slices = divide_up(p->depth, job.slice_rows);

@@ -17,6 +17,44 @@ struct sparse_job {
   int panels, task_tiles;
 };
 
+#ifdef PAIRED
+
+// A line's two weights are one word, and the two columns that they meet are interleaved to match.
+INLINE void multiply_step(vec sum[GROUP][PANEL_VECTORS * 2], const struct step *step, const float *panel,
+                          int vectors) {
+  const uint64_t places = places_of(step);
+  UNROLL for (int line = 0; line < GROUP; line++) {
+    const float *first = (const float *)((const char *)panel + panel_offset(places, line, 0, vectors));
+    const float *second = (const float *)((const char *)panel + panel_offset(places, line, 1, vectors));
+    const vec weights = splat_from(&step->words[0][line]);
+    UNROLL for (int v = 0; v < vectors; v++) {
+      vec a = load(first + v * LANES), b = load(second + v * LANES);
+      __asm__("" : "+v"(a), "+v"(b));  // Loads set the pace, so none may be repeated.
+      UNROLL for (int half = 0; half < 2; half++) {
+        sum[line][2 * v + half] = multiply_words(weights, interleave(a, b, half), sum[line][2 * v + half]);
+      }
+    }
+  }
+}
+
+#else
+
+INLINE void multiply_step(vec sum[GROUP][PANEL_VECTORS], const struct step *step, const float *panel,
+                          int vectors) {
+  const uint64_t places = places_of(step);
+  UNROLL for (int half = 0; half < 2; half++) {
+    UNROLL for (int line = 0; line < GROUP; line++) {
+      const float *x = panel_at(panel, places, line, half, vectors);
+      const vec weight = splat_one_of(step->words[half], line);
+      UNROLL for (int v = 0; v < vectors; v++) {
+        sum[line][v] = fused(weight, load(x + v * LANES), sum[line][v]);
+      }
+    }
+  }
+}
+
+#endif
+
 // Sets sums, [line][rows], to a tile times a panel, or adds that to them.
 INLINE void multiply_groups(const struct group *group, int lines, const float *panel, int vectors,
                             float *sums, bool add, struct ahead ahead[3]) {
@@ -34,16 +72,9 @@ INLINE void multiply_groups(const struct group *group, int lines, const float *p
         sum[line][v] = splat(0);
       }
     }
-    for (const struct step *step = group->steps; step < group->steps + group->length[GROUP - 1]; step++) {
-      const uint32_t places = places_of(step);
-      UNROLL for (int line = 0; line < GROUP; line++) {
-        const float *x = panel_at(panel, places, line, vectors);
-        const vec weight = WORD_DEPTH == 1 ? splat_one_of(step->weight, line) : splat(step->weight[line]);
-        UNROLL for (int v = 0; v < width; v++) {
-          sum[line][v] =
-              fused(weight, word_half(load(x + v / WORD_DEPTH * LANES), v % WORD_DEPTH), sum[line][v]);
-        }
-      }
+    for (const struct step *step = group->steps, *end = step + steps_in(group); step < end; step++) {
+      __builtin_prefetch(step + 16);
+      multiply_step(sum, step, panel, vectors);
     }
     UNROLL for (int line = 0; line < GROUP; line++) {
       float *to = sums + group->line[line] * width * LANES;

@@ -45,6 +45,13 @@ var processorName = sync.OnceValue(func() string {
 	return runtime.GOARCH
 })
 
+// hasFastLoads reports whether the processor is AMD's Zen 5 or later.
+var hasFastLoads = sync.OnceValue(func() bool {
+	const zen5 = 26
+	generation, _ := strconv.Atoi(field("/proc/cpuinfo", "cpu family")) // Arm has none.
+	return field("/proc/cpuinfo", "vendor_id") == "AuthenticAMD" && generation >= zen5
+})
+
 // systemMemory returns the limit of the container or the system, what is free of it, and the
 // process's resident size. The file cache counts as free.
 func systemMemory() (total, free, resident int64) {

@@ -11,6 +11,8 @@ import (
 
 func processorName() string { return runtime.GOARCH }
 
+func hasFastLoads() bool { return false }
+
 // systemMemory returns the installed memory, and stands the process's peak size in for its present one.
 func systemMemory() (total, free, resident int64) {
 	installed, _ := memlimit.FromSystem()

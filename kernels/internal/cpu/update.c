@@ -7,6 +7,7 @@
 
 struct update_job {
   struct update op;
+  refresh_function *refresh;
   bool skip, bf16;
   float clip, step, unbias;
 };
@@ -68,55 +69,7 @@ static void update_task(const void *argument, int task, struct worker *worker) {
   }
 }
 
-// Where a line of a tile has its places and weights: one in each step.
-struct line {
-  const uint8_t *place;
-  float *weight;
-  int length;
-};
-
-enum { STEP_FLOATS = sizeof(struct step) / sizeof(float) };
-
-// Out of line, GCC 12 takes its loop's stores for null accesses, and drops the call.
-INLINE void find_lines(struct line lines[SPARSE_TILE], struct group *group, int count) {
-  for (; count > 0; count -= GROUP, group = next_group(group)) {
-    for (int slot = 0; slot < GROUP; slot++) {
-      lines[group->line[slot]] =
-          (struct line){group->steps->place + slot, group->steps->weight + slot, group->length[slot]};
-    }
-  }
-}
-
-// Brings the weights of one tile's packed forms up to date. Their places follow from the mask, and so stay.
-static void refresh_tile(const struct weights *w, const struct piece *band, int across, bool bf16) {
-  const int tile = band->first / SPARSE_TILE * tiles_along(w->values.cols) + across;
-  const int height = band->end - band->first;
-  const bool both = w->packed->forms == FORMS;
-  struct line rows[SPARSE_TILE], columns[SPARSE_TILE];
-  find_lines(rows, first_group(w->packed, tile, BY_ROWS), height);
-  if (both) {
-    find_lines(columns, first_group(w->packed, tile, BY_COLUMNS), tile_length(w->values.cols, across));
-  }
-  for (int r = 0; r < height; r++) {
-    const struct line row = rows[r];
-    const float *values = (const float *)w->values.data + starts_of(w->starts, band->first + r)[across];
-    float rounded[SPARSE_TILE];
-    for (int i = 0; i < row.length; i += LANES) {
-      store(rounded + i, operand(load_part(values + i, row.length - i), bf16));
-    }
-    for (int i = 0; i < row.length; i++) {
-      row.weight[i * STEP_FLOATS] = rounded[i];
-      if (both) {
-        struct line *column = &columns[row.place[i * sizeof(struct step)]];
-        *column->weight = rounded[i];
-        column->weight += STEP_FLOATS;
-      }
-    }
-  }
-}
-
 static void update_band(const void *argument, int task, struct worker *worker) {
-  (void)worker;
   const struct update_job job = *(const struct update_job *)argument;
   const struct piece *band = &job.op.bands.items[task];
   const struct parameter p = job.op.parameters.items[band->part];
@@ -131,9 +84,9 @@ static void update_band(const void *argument, int task, struct worker *worker) {
     }
     store_part(grad, splat(0), n);
   }
-  const bool refreshes = !job.skip && p.w.packed && p.w.packed->forms > 0;
-  for (int across = 0; refreshes && across < tiles_along(p.w.values.cols); across++) {
-    refresh_tile(&p.w, band, across, job.bf16);
+  const int tiles = !job.skip && p.w.packed && p.w.packed->forms > 0 ? tiles_along(p.w.values.cols) : 0;
+  for (int across = 0; across < tiles; across++) {
+    job.refresh(&p.w, band->first / SPARSE_TILE * tiles + across, job.bf16, worker);
   }
 }
 
@@ -141,8 +94,10 @@ kernel_function FAMILY(espalier_pack);
 
 KERNEL(update) {
   const struct update *op = arguments;
+  static refresh_function *const refresh[] = PAIRINGS(espalier_refresh_tile);
   struct update_job job = {
       .op = *op,
+      .refresh = refresh[run->machine.pairing],
       .skip = !isfinite(*op->norm),
       .bf16 = run->machine.bf16,
       .clip = op->clip > 0 ? fminf(1, op->clip / (*op->norm + 1e-6f)) : 1,

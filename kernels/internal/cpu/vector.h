@@ -104,6 +104,14 @@ INLINE uvec lane_numbers(void) {
 #include "vector_narrow.h"
 #endif
 
+// Returns x, which the compiler then computes here, and not later with what uses it.
+INLINE vec in_order(vec x) {
+#if defined(__x86_64__)
+  __asm__ volatile("" : "+v"(x));
+#endif
+  return x;
+}
+
 // One lane of fused.
 INLINE float fused_one(float a, float b, float c) {
 #ifdef USE_PORTABLE

@@ -56,9 +56,31 @@ INLINE vec multiply_words(vec a, vec b, vec c) {
 
 #endif
 
-// The float in the low half of each word, or the high; a word that is one float is all of it.
-INLINE vec word_half(vec words, int half) {
-  return WORD_DEPTH == 1 ? words : (vec)(half ? (uvec)words & 0xFFFF0000 : (uvec)words << 16);
+// multiply_words, with b in memory. GCC does not fuse a load with the bf16 instruction by itself.
+INLINE vec multiply_words_at(vec a, const float *b, vec c) {
+#if defined(PAIRED) && !defined(EMULATED)
+  __asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "m"(*(const loose_vec *)b));
+  return c;
+#else
+  return multiply_words(a, load(b), c);
+#endif
+}
+
+// Of two vectors of pairs, the words that pair an element of a with the same one of b: the first half or the
+// second.
+INLINE vec interleave(vec a, vec b, int half) {
+#ifdef PAIRED
+  return (vec)(half ? _mm512_unpackhi_epi16((__m512i)a, (__m512i)b)
+                    : _mm512_unpacklo_epi16((__m512i)a, (__m512i)b));
+#else
+  return half ? b : a;
+#endif
+}
+
+// The lane for the i-th word, such that interleave gives the elements in order. It works within each four
+// lanes.
+INLINE int lane_for(int i) {
+  return WORD_DEPTH == 1 ? i : i % 8 / 2 * 4 + i / 8 * 2 + i % 2;
 }
 
 // Broadcasts a word without arithmetic, which could change a pair that looks like a denormal or NaN.
