@@ -27,8 +27,6 @@ HERE = Path(__file__).resolve().parent
 SENTENCE = 32
 FLOPS_PER_WEIGHT = 6  # for each token: a multiply and an add, in each of three products
 DENSE_PRODUCTS = r"^matmul[a-z_]*/(qkv|out|up|down|logits)/.*/dense$"
-# Where a kernel that is chosen by density is likeliest to lose to the dense one.
-MIDDLING_SPARSITIES = (0.5, 0.7, 0.8)
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,10 @@ ROWS = [
     Row("90", "base", "90%, to --compile without masks", 1, OURS_90, COMPILED),
     Row("90", "base", "90%, to our dense", 1.7, OURS_90, OURS),
     Row("95", "base", "95%, to our dense", 2.3, Run("espalier", 0.95), OURS),
-    *(Row("any", "base", f"{s:.0%}, to our dense", 0.95, Run("espalier", s), OURS) for s in MIDDLING_SPARSITIES),
+    Row("middle", "base", "70%, to our dense", 1.7, Run("espalier", 0.7), OURS),
+    Row("middle", "base", "50%, to our dense", 1.15, Run("espalier", 0.5), OURS),
+    # Here a kernel that is chosen by density is likeliest to lose to the dense one.
+    Row("any", "base", "45%, to our dense", 0.95, Run("espalier", 0.45), OURS),
     Row("matmul", "base", "dense products, to PyTorch's", 0.9, OUR_PRODUCTS, TORCH_PRODUCTS),
     Row("whole", "base", "whole step, to PyTorch's products", 0.5, OURS, TORCH_PRODUCTS),
     Row("threads", "base", "two threads, to one", 1.8, Run("espalier", threads=2), Run("espalier", threads=1)),
