@@ -28,12 +28,10 @@ func (c Config) Storage(parameters *nn.Parameters, from nn.Weights) (map[*nn.Par
 		if !p.IsMatrix() {
 			continue
 		}
-		var err error
-		if all[p] = (nn.Storage{Kind: kernels.Dense, Kept: p.Size()}); from == nil {
-			continue
-		}
-		if stored, _ := from.Lookup(p.Name()); slices.Equal(stored.Shape, p.Shape()) {
-			if all[p], err = nn.StorageIn(from, p); err != nil {
+		all[p] = nn.Storage{Kind: kernels.Dense, Kept: p.Size()}
+		if file := fileWith(from, p); file != nil {
+			var err error
+			if all[p], err = nn.StorageIn(file, p); err != nil {
 				return nil, err
 			}
 		}
@@ -54,13 +52,13 @@ func (c Config) Storage(parameters *nn.Parameters, from nn.Weights) (map[*nn.Par
 	}
 	for i, m := range matrices {
 		s := nn.Storage{Kind: kernels.Kept, Kept: kept[i], Fixed: c.Schedule == nil && c.Regrowth.Growth == 0, Noise: c.Criterion.Noise()}
-		switch {
+		switch file := fileWith(from, m.Parameter); {
 		case c.Masks.Read != nil:
-			if s.Mask, s.Kept, err = c.suppliedMask(m, from); err != nil {
+			if s.Mask, s.Kept, err = c.suppliedMask(m, file); err != nil {
 				return nil, err
 			}
-		case from != nil && kept[i] < all[m.Parameter].Kept:
-			s.Mask = func() ([]bool, error) { return largest(from, m, kept[i]) }
+		case file != nil && kept[i] < all[m.Parameter].Kept:
+			s.Mask = func() ([]bool, error) { return largest(file, m, kept[i]) }
 		}
 		if s.Fixed && s.Kept == m.Size() {
 			s.Kind = kernels.Dense
@@ -68,6 +66,16 @@ func (c Config) Storage(parameters *nn.Parameters, from nn.Weights) (map[*nn.Par
 		all[m.Parameter] = s
 	}
 	return all, nil
+}
+
+// fileWith returns from if it has p in its shape. It returns nil for a matrix that is drawn, such as a classifier's new head.
+func fileWith(from nn.Weights, p *nn.Parameter) nn.Weights {
+	if from != nil {
+		if stored, _ := from.Lookup(p.Name()); slices.Equal(stored.Shape, p.Shape()) {
+			return from
+		}
+	}
+	return nil
 }
 
 // startingCounts returns how many weights of each matrix are left once the starting sparsity has been shared out.

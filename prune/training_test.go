@@ -328,6 +328,23 @@ func TestAStartFromTrainedWeightsKeepsTheLargest(t *testing.T) {
 	assert.Equal(t, "...##.#.", rig{t: t, session: got}.picture("b"))
 }
 
+func TestANewHeadIsDrawnAtTheStartingSparsity(t *testing.T) {
+	body := normal("body", 4, 8, 1)
+	for name, stored := range map[string][]matrix{"no head": {body}, "a larger head": {body, normal("head", 5, 8, 1)}} {
+		tensors, err := start(t, onCPU(t), prune.Config{}, stored...).session.ModelTensors()
+		require.NoError(t, err)
+		file, set := testbed.Saved(t, tensors), declare(body, normal("head", 2, 8, 1))
+		storage, err := resolve(t, prune.Config{Start: 0.75, Scope: prune.Module}, 10).Storage(set, file)
+		require.NoError(t, err, name)
+		session := nn.NewSession(onCPU(t), set, nn.Options{Storage: storage})
+		testbed.Start(t, session)
+		require.NoError(t, session.LoadModel(file, set.Find("head")), name)
+		kept, err := session.Kept(set.Find("head"))
+		require.NoError(t, err, name)
+		assert.EqualValues(t, 4, kept, name)
+	}
+}
+
 func TestAGradualScheduleRisesFromTheStart(t *testing.T) {
 	config := resolve(t, prune.Config{Start: 0.5, Schedule: prune.Linear{Final: 0.9, Begin: prune.FromStart, End: 4, Every: 1}}, 4)
 	var reached []float64

@@ -15,7 +15,10 @@ import (
 // bits of a float32.
 type histogram [1 << (31 - binShift)]int64
 
-const binShift = 20
+const (
+	binShift    = 20
+	infiniteBin = 0x7F800000 >> binShift // Those of NaN follow it.
+)
 
 // A claim is a matrix that takes a share of the pruning.
 type claim struct {
@@ -94,6 +97,9 @@ func (j *job) share(claims []claim, goal Goal) error {
 	const trust = 0.75 // in the estimate, against the same share for all
 	var size float64
 	for _, c := range claims {
+		if slices.Max(c.costs[infiniteBin:]) > 0 {
+			return fault.Input("the model's gradients are not finite on the calibration text: its weights are damaged")
+		}
 		size += float64(c.p.Size())
 	}
 	// Past the ends of the histograms, all the matrices move alike.
@@ -118,9 +124,6 @@ func (j *job) share(claims []claim, goal Goal) error {
 		wanted := sparsityAt(c, high)*float64(c.p.Size()) + owed
 		g := newMatrixGoal(c.p, goal.Pattern, min(max(wanted/float64(c.p.Size()), 0), c.most))
 		j.goals[c.p], owed = g, wanted-float64(g.pruned*unitSize(c.p, goal.Pattern))
-	}
-	if slices.ContainsFunc(claims, func(c claim) bool { return c.costs[len(c.costs)-1] > 0 }) {
-		return fault.Input("the model's gradients are not finite on the calibration text: its weights are damaged")
 	}
 	return nil
 }

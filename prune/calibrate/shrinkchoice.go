@@ -74,7 +74,8 @@ func (j *job) candidates(goal ShrinkGoal) (all []candidate, err error) {
 	for step > 1 && shape.Hidden < 16*step {
 		step /= 2
 	}
-	var refusal error
+	var refusal error // the family's first
+	allowed := false  // whether the family can lose any of these layers and heads
 	for _, lostLayers := range choices(goal.Layers, layers) {
 		for _, lostHeads := range choices(goal.Heads, shape.Heads) {
 			c := candidate{Cut: family.Cut{Layers: lostLayers, Heads: lostHeads}}
@@ -82,12 +83,14 @@ func (j *job) candidates(goal ShrinkGoal) (all []candidate, err error) {
 				refusal = cmp.Or(refusal, err)
 				continue
 			}
+			allowed = true
 			excess := float64(blockWeights(c.network)) - (1-goal.Sparsity)*float64(blockWeights(j.network))
 			if excess > 1e-6 {
 				hidden := shape.Hidden - int(math.Ceil(excess/float64(j.neuronWeights(lostLayers))-1e-9))
-				if c.Neurons = shape.Hidden - hidden/step*step; hidden < step {
+				if hidden < step {
 					continue
 				}
+				c.Neurons = shape.Hidden - hidden/step*step
 				if c.network, err = j.network.Shrunk(c.Cut); err != nil {
 					continue // A decoder may be narrower than its encoder.
 				}
@@ -95,8 +98,11 @@ func (j *job) candidates(goal ShrinkGoal) (all []candidate, err error) {
 			all = append(all, c)
 		}
 	}
-	if len(all) == 0 {
-		return nil, cmp.Or(refusal, fault.Input("no smaller model with such layers and heads loses %v of the blocks' weights: let more of them go", goal.Sparsity))
+	switch {
+	case !allowed:
+		return nil, refusal
+	case len(all) == 0:
+		return nil, fault.Input("no smaller model with such layers and heads loses %v of the blocks' weights: let more of them go", goal.Sparsity)
 	}
 	return all, nil
 }
