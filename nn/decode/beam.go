@@ -108,7 +108,7 @@ func bestOf(all []Translation, count int) []Translation {
 // successors makes hypotheses of the candidates, and gives each a place.
 func (b *beam) successors(going []candidate) []hypothesis {
 	next, taken := make([]hypothesis, len(going)), make([]bool, b.width)
-	var homeless []int
+	var displaced []int
 	for i, c := range going {
 		parent := b.alive[c.parent]
 		next[i] = hypothesis{
@@ -116,11 +116,11 @@ func (b *beam) successors(going []candidate) []hypothesis {
 			place: parent.place, parentPlace: parent.place, cached: len(parent.tokens) + 1,
 		}
 		if taken[parent.place] {
-			homeless = append(homeless, i)
+			displaced = append(displaced, i)
 		}
 		taken[parent.place] = true
 	}
-	for _, i := range homeless {
+	for _, i := range displaced {
 		h := &next[i]
 		h.place, h.cached = slices.Index(taken, false), 0
 		taken[h.place] = true

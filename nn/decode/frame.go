@@ -48,11 +48,6 @@ func (f *Frame) CrossAttention(attention nn.Attention, queries, keys, values nn.
 	return f.attend(&f.source, attention, queries, keys, values)
 }
 
-// AttendToPast is [Frame.SelfAttention] in the form of [nn.AttendCausally].
-func (f *Frame) AttendToPast(queries, keys, values nn.Value, heads int) nn.Value {
-	return f.SelfAttention(nn.Attention{Heads: heads, Causal: true}, queries, keys, values)
-}
-
 // AttendToSource is [Frame.CrossAttention] in the form of [nn.Attend].
 func (f *Frame) AttendToSource(queries, keys, values nn.Value, heads int) nn.Value {
 	return f.CrossAttention(nn.Attention{Heads: heads}, queries, keys, values)

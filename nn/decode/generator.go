@@ -62,25 +62,33 @@ func NewGenerator(device kernels.Device, model Model, weights nn.Weights, option
 	if most := min(mostSequences, math.MaxInt32/g.context); count < 1 || count > most {
 		return nil, fault.Input("the generator is to continue %d texts at once, but can take 1 to %d", count, most)
 	}
-	for i := range count {
-		g.sequences = append(g.sequences, &sequence{start: i * g.context})
-	}
 	var err error
 	g.session, err = nn.StartLargest(device, model.Parameters(), weights, nn.Options{MemoryLimit: options.MemoryLimit},
-		min(promptRows, g.context), 1, func(session *nn.Session, rows int) { g.record(session, model, rows) })
+		min(promptRows, g.context), 1, func(session *nn.Session, rows int) {
+			g.recordStep(session, model, count)
+			g.recordPrompt(session, model, rows)
+		})
 	if err != nil {
 		return nil, err
 	}
 	return g, nil
 }
 
-func (g *Generator) record(session *nn.Session, model Model, rows int) {
-	cacheRows := len(g.sequences) * g.context
-	g.step = newFrame(session, "next token", len(g.sequences), 1, cacheRows, g.context)
+// recordStep records the graph that reads one token of each of so many sequences.
+func (g *Generator) recordStep(session *nn.Session, model Model, sequences int) {
+	g.sequences = make([]*sequence, sequences)
+	for i := range g.sequences {
+		g.sequences[i] = &sequence{start: i * g.context}
+	}
+	g.step = newFrame(session, "next token", sequences, 1, sequences*g.context, g.context)
 	state, logits := model.Next(g.step)
 	g.output = logits.Apply(state).Output()
+}
+
+// recordPrompt records the graph that reads so many tokens of one sequence at once, if the model allows that.
+func (g *Generator) recordPrompt(session *nn.Session, model Model, rows int) {
 	if !g.step.recurrent && len(g.step.past.caches) > 0 {
-		g.prompt, g.promptRows = newFrame(session, "prompt", 1, rows, cacheRows, g.context), rows
+		g.prompt, g.promptRows = newFrame(session, "prompt", 1, rows, g.step.past.rows, g.context), rows
 		g.prompt.past.caches = g.step.past.caches
 		model.Next(g.prompt)
 	}
@@ -228,7 +236,8 @@ func (g *Generator) chooseNext(batch []*sequence, add func(prompt int, token int
 			if !add(s.prompt, token) {
 				continue
 			}
-			if s.window = append(s.window, token); len(s.window) > g.context {
+			s.window = append(s.window, token)
+			if len(s.window) > g.context {
 				s.window = s.window[len(s.window)-(g.context+1)/2:]
 			}
 		}

@@ -9,8 +9,8 @@ import (
 
 // Options are the settings of a [Translator]. The zero value is useful.
 type Options struct {
-	// BatchTokens is how many source tokens are translated at once, by default 2,048, or on the CPU as many as 256 MiB of caches hold. Each counts once
-	// for every place in the beam. It shrinks by itself to fit the memory.
+	// BatchTokens is how many source tokens are translated at once, by default 2,048, or on the CPU
+	// as many as 256 MiB of caches hold. Each counts once for every place in the beam. It shrinks by itself to fit the memory.
 	BatchTokens int
 	// MaxLength is the longest source, in tokens, that is translated whole; by default 256. A longer
 	// one is translated in pieces, which are joined.
@@ -38,8 +38,8 @@ type Options struct {
 
 const usualMaxLength, usualBatch = 256, 2048
 
-// modestBatch is the usual one, or less for a model whose caches would then dwarf its pruned weights.
-func modestBatch(shape family.Shape) int {
+// cpuBatchTokens is the default batch on the CPU. It is below the usual one where the caches would dwarf the pruned weights.
+func cpuBatchTokens(shape family.Shape) int {
 	const cacheBytes, rowsPerToken = 256 << 20, 4.5
 	return min(usualBatch, 1+int(cacheBytes/(rowsPerToken*float64(2*4*shape.Width*max(shape.DecoderLayers, 1)))))
 }

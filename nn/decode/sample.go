@@ -1,9 +1,9 @@
 package decode
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/kernels"
@@ -26,67 +26,26 @@ func Sample(ctx context.Context, device kernels.Device, model Model, weights nn.
 	}
 	const mostAtOnce = 64
 	rounds := (options.Count + mostAtOnce - 1) / mostAtOnce
-	var frame *Frame
-	var logits nn.Output
-	session, err := nn.StartLargest(device, model.Parameters(), weights, nn.Options{MemoryLimit: options.MemoryLimit}, (options.Count+rounds-1)/rounds, 1,
-		func(session *nn.Session, rows int) {
-			frame = newFrame(session, "next tokens", rows, 1, rows*options.Length, options.Length)
-			state, output := model.Next(frame)
-			logits = output.Apply(state).Output()
-		})
+	g := &Generator{context: options.Length}
+	g.session, err = nn.StartLargest(device, model.Parameters(), weights, nn.Options{MemoryLimit: options.MemoryLimit},
+		(options.Count+rounds-1)/rounds, 1, func(session *nn.Session, sequences int) { g.recordStep(session, model, sequences) })
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, session.Close()) }()
-	for len(texts) < options.Count {
-		round := make([][]int32, min(frame.rows, options.Count-len(texts)))
-		var samplers []*sampler
-		for i := range round {
-			samplers = append(samplers, newSampler(Sampling{Temperature: 1, Seed: options.Seed<<32 + uint64(len(texts)+i)}))
+	defer func() { err = errors.Join(err, g.Close()) }()
+	texts = make([][]int32, options.Count)
+	prompts, done := slices.Repeat([][]int32{{options.Start}}, options.Count), 0
+	err = g.GenerateAll(ctx, prompts, Sampling{Temperature: 1, Seed: options.Seed << 32}, func(i int, token int32) bool {
+		texts[i] = append(texts[i], token)
+		done++
+		endsStep := (i+1)%len(g.sequences) == 0 || i+1 == options.Count
+		if endsStep && options.OnProgress != nil {
+			options.OnProgress(done, options.Count*options.Length)
 		}
-		for position := range options.Length {
-			if err := cmp.Or(ctx.Err(), frame.Step.Run(nextInputs(round, frame.rows, options))); err != nil {
-				return nil, err
-			}
-			if err := drawNext(round, logits, samplers); err != nil {
-				return nil, err
-			}
-			if options.OnProgress != nil {
-				options.OnProgress(len(texts)*options.Length+len(round)*(position+1), options.Count*options.Length)
-			}
-		}
-		texts = append(texts, round...)
+		return len(texts[i]) < options.Length
+	})
+	if err != nil {
+		return nil, err
 	}
 	return texts, nil
-}
-
-// nextInputs gives each text its own range of the cache. zeros is the row from which a recurrent model starts.
-func nextInputs(texts [][]int32, zeros int, options SampleOptions) (batch []nn.Example) {
-	for i, text := range texts {
-		previous, parent, position, start := options.Start, int32(zeros), int32(len(text)), int32(i*options.Length)
-		if position > 0 {
-			previous, parent = text[position-1], int32(i)
-		}
-		batch = append(batch, nn.Example{Tokens: map[string][]int32{
-			inPrevious: {previous}, inPosition: {position}, inPastAt: {start + position},
-			inPastStart: {start}, inPastLength: {position + 1}, inParentOrZeros: {parent},
-		}})
-	}
-	return batch
-}
-
-func drawNext(texts [][]int32, output nn.Output, samplers []*sampler) error {
-	logits, err := output.Read()
-	if err != nil {
-		return err
-	}
-	vocab := logits.Size() / len(texts)
-	for i := range texts {
-		token, err := samplers[i].choose(logits.Float32s()[i*vocab:][:vocab])
-		if err != nil {
-			return err
-		}
-		texts[i] = append(texts[i], token)
-	}
-	return nil
 }

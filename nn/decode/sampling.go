@@ -89,8 +89,11 @@ func (s *sampler) choose(logits []float32) (int32, error) {
 		return int32(best), nil
 	}
 	s.candidates = s.candidates[:0]
+	floor := s.topKFloor(logits, highest)
 	for token, logit := range logits {
-		s.candidates = append(s.candidates, weighted{int32(token), math.Exp(float64(logit-highest) / s.Temperature)})
+		if logit-highest >= floor {
+			s.candidates = append(s.candidates, weighted{int32(token), math.Exp(float64(logit-highest) / s.Temperature)})
+		}
 	}
 	kept := s.candidates
 	if s.TopK > 0 {
@@ -103,11 +106,29 @@ func (s *sampler) choose(logits []float32) (int32, error) {
 	// Only raw words are taken from the generator, whose stream is the same in every release of Go.
 	left := float64(s.source.Uint64()>>11) / (1 << 53) * total(kept)
 	for _, c := range kept {
-		if left -= c.weight; left < 0 {
+		left -= c.weight
+		if left < 0 {
 			return c.token, nil
 		}
 	}
 	return int32(best), nil // for what rounding left over
+}
+
+// topKFloor returns a bound on logit − highest that the TopK likeliest tokens reach, or else −∞. It spares the others
+// their exponentials.
+func (s *sampler) topKFloor(logits []float32, highest float32) float32 {
+	for depth := 4.0; s.TopK > 0 && depth <= 64; depth *= 2 {
+		floor, count := float32(-depth*s.Temperature), 0
+		for _, logit := range logits {
+			if logit-highest >= floor {
+				count++
+			}
+		}
+		if count >= s.TopK {
+			return floor
+		}
+	}
+	return float32(math.Inf(-1))
 }
 
 func total(candidates []weighted) (weight float64) {
@@ -134,7 +155,8 @@ func likeliest(candidates []weighted, enough func(count int, weight float64) boo
 			return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.token, b.token))
 		})
 		for count < end {
-			if weight, count = weight+candidates[count].weight, count+1; enough(count, weight) {
+			weight, count = weight+candidates[count].weight, count+1
+			if enough(count, weight) {
 				return candidates[:count]
 			}
 		}

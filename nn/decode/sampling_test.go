@@ -1,7 +1,10 @@
 package decode
 
 import (
+	"cmp"
+	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -37,6 +40,49 @@ func TestSamplingDrawsWhatItShould(t *testing.T) {
 	assert.ErrorContains(t, err, "not finite")
 	for _, bad := range []Sampling{{Temperature: -1}, {TopK: -1}, {TopP: 95}, {TopP: math.NaN()}} {
 		assert.Error(t, bad.check())
+	}
+}
+
+func normalLogits(count int, deviation float64) []float32 {
+	random, logits := rand.New(rand.NewPCG(1, 2)), make([]float32, count)
+	for i := range logits {
+		logits[i] = float32(math.Round(8*deviation*random.NormFloat64()) / 8) // Many are equal.
+	}
+	return logits
+}
+
+func TestTopKDrawsAsIfAllTokensWereWeighed(t *testing.T) {
+	const k = 20
+	logits := normalLogits(500, 3)
+	// With all the others at −∞ and a k that covers the vocabulary, every token is weighed and sorted.
+	order, only := make([]int, len(logits)), slices.Repeat([]float32{float32(math.Inf(-1))}, len(logits))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(logits[b], logits[a]) })
+	for _, token := range order[:k] {
+		only[token] = logits[token]
+	}
+	for _, temperature := range []float64{0.01, 0.3, 1, 50} {
+		got, want := newSampler(Sampling{Temperature: temperature, TopK: k}), newSampler(Sampling{Temperature: temperature, TopK: len(logits)})
+		for range 100 {
+			a, errA := got.choose(logits)
+			b, errB := want.choose(only)
+			require.NoError(t, cmp.Or(errA, errB))
+			require.Equal(t, b, a, "at the temperature %v", temperature)
+		}
+	}
+}
+
+func BenchmarkSampling(b *testing.B) {
+	logits := normalLogits(49152, 3)
+	for _, k := range []int{0, 50} {
+		b.Run(fmt.Sprint("top-k=", k), func(b *testing.B) {
+			sampler := newSampler(Sampling{Temperature: 1, TopK: k})
+			for b.Loop() {
+				_, _ = sampler.choose(logits)
+			}
+		})
 	}
 }
 

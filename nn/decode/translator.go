@@ -29,7 +29,7 @@ type Translator struct {
 // New loads the weights of model onto the device. The caller must close the result.
 func New(device kernels.Device, model Model, weights nn.Weights, options Options) (*Translator, error) {
 	if known, ok := model.(family.Model); ok && options.BatchTokens == 0 && device.Info().Kind == "cpu" {
-		options.BatchTokens = modestBatch(known.Shape())
+		options.BatchTokens = cpuBatchTokens(known.Shape())
 	}
 	size, err := options.size()
 	if err != nil {
@@ -70,8 +70,8 @@ func Attach(session *nn.Session, model Model, options Options) (*Translator, err
 // record leaves any error with the session.
 func record(session *nn.Session, model Model, size batchSize, options Options) *Translator {
 	t := &Translator{
-		frame: newTranslationFrame(session, size), size: size, wanted: max(options.NBest, 1), penalty: options.LengthPenalty, keepRepeats: options.KeepRepeats, prefix: options.Prefix,
-		begin: special.Begin, end: special.End,
+		frame: newTranslationFrame(session, size), size: size, wanted: max(options.NBest, 1), penalty: options.LengthPenalty,
+		keepRepeats: options.KeepRepeats, prefix: options.Prefix, begin: special.Begin, end: special.End,
 	}
 	if own, ok := model.(interface{ Ends() (begin, end int32) }); ok {
 		t.begin, t.end = own.Ends()
@@ -84,13 +84,13 @@ func record(session *nn.Session, model Model, size batchSize, options Options) *
 		// One of a row's choices may be the end, and the others must still be able to fill the beam.
 		t.choices = logits.TopK(state, size.beam+1, options.Banned...).Read
 	} else {
-		t.choices = onlyChoices(logits.ArgMax(state, options.Banned...))
+		t.choices = greedyChoices(logits.ArgMax(state, options.Banned...))
 	}
 	return t
 }
 
-// onlyChoices serves a beam of one, which compares no scores and so is spared the softmax.
-func onlyChoices(best nn.Output) func() ([][]nn.Choice, error) {
+// greedyChoices serves a beam of one, which compares no scores and so is spared the softmax.
+func greedyChoices(best nn.Output) func() ([][]nn.Choice, error) {
 	return func() (lists [][]nn.Choice, err error) {
 		classes, err := best.Read()
 		if err != nil {
@@ -168,13 +168,13 @@ func (t *Translator) NBest(ctx context.Context, sources [][]int32) ([][]Translat
 	if err := t.searchAll(ctx, pieces); err != nil {
 		return nil, err
 	}
-	cramped := slices.DeleteFunc(slices.Clone(pieces), func(p *piece) bool {
+	truncated := slices.DeleteFunc(slices.Clone(pieces), func(p *piece) bool {
 		return !slices.ContainsFunc(p.best, func(found Translation) bool { return found.Cut }) || p.limit >= t.size.output
 	})
-	for _, p := range cramped {
+	for _, p := range truncated {
 		p.limit = t.size.output
 	}
-	if err := t.searchAll(ctx, cramped); err != nil {
+	if err := t.searchAll(ctx, truncated); err != nil {
 		return nil, err
 	}
 	lists := make([][]Translation, len(sources))
