@@ -21,7 +21,7 @@ var activations = map[Activation]struct {
 	ActivationExactGELU: {"exact gelu", kernels.FunctionExactGELU}, ActivationSiLU: {"silu", kernels.FunctionSiLU},
 }
 
-// refused is the package's, and also checks that a is an activation.
+// refused is the function of that name, and also checks that a is an activation.
 func (a Activation) refused(op string, values ...Value) (standIn Value, failed bool) {
 	if standIn, failed = refused(op, arguments(values)...); failed || activations[a].function != 0 {
 		return standIn, failed

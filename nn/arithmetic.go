@@ -95,8 +95,8 @@ func StopGradient(x Value) Value {
 	return Value{&node{rows: x.rows, tensor: x.tensor}}
 }
 
-// combine plans the result of arithmetic on a and b, and stretches both to its shape.
-func combine(op, name string, a, b Value) (y Value, first, second stretched, failed bool) {
+// combine plans the result of arithmetic on a and b, and broadcasts both to its shape.
+func combine(op, name string, a, b Value) (y Value, first, second broadcast, failed bool) {
 	if standIn, failed := refused(op, a, b); failed {
 		return standIn, first, second, true
 	}
@@ -107,5 +107,5 @@ func combine(op, name string, a, b Value) (y Value, first, second stretched, fai
 	if r.graph.Err() != nil {
 		return r.graph.standIn(), first, second, true
 	}
-	return r.value(name, kernels.Float32, width, a.trained || b.trained), stretch(a, r, width), stretch(b, r, width), false
+	return r.value(name, kernels.Float32, width, a.trained || b.trained), broadcastTo(a, r, width), broadcastTo(b, r, width), false
 }

@@ -60,7 +60,7 @@ func (a Attention) Apply(q, k, v Value) Value {
 	return y
 }
 
-// refused is the package's, and also checks the bias.
+// refused is the function of that name, and also checks the bias.
 func (a Attention) refused(op string, queries Value, others ...argument) (standIn Value, failed bool) {
 	given := append([]argument{queries}, others...)
 	if a.Bias == (RelativeBias{}) {

@@ -86,7 +86,7 @@ func (n *node) receive(part kernels.Tensor) {
 // inherit adds part to n's gradient. Nothing else may need part afterwards: where it is the first, it
 // becomes the gradient, so a residual connection costs nothing on the way back.
 func (n *node) inherit(part kernels.Tensor) {
-	if n.trained && !n.hasGrad && !n.fixed && part.DType == n.tensor.DType {
+	if n.trained && !n.hasGrad && !n.gradIsView && part.DType == n.tensor.DType {
 		n.grad, n.hasGrad, n.ungated = part, true, true
 		return
 	}

@@ -49,16 +49,16 @@ func pairRows(op, what string, a, b Value) {
 	a.rows.match(what, b.rows)
 }
 
-// A stretched is a value that stands for a larger one. Its gradient is the sum over its copies.
-type stretched struct {
+// A broadcast is a value that stands for a larger one. Its gradient is the sum over its copies.
+type broadcast struct {
 	value Value
 	rows  *rows
 	width int
 	input kernels.Broadcast
 }
 
-func stretch(v Value, r *rows, width int) stretched {
-	s := stretched{v, r, width, entire(v.tensor)}
+func broadcastTo(v Value, r *rows, width int) broadcast {
+	s := broadcast{v, r, width, entire(v.tensor)}
 	if v.rows.name == perExample && r != v.rows {
 		s.input.Index = r.owners()
 	}
@@ -66,10 +66,10 @@ func stretch(v Value, r *rows, width int) stretched {
 }
 
 // direct reports whether the value has the larger shape already.
-func (s stretched) direct() bool { return s.input.Index.IsZero() && s.value.Width() == s.width }
+func (s broadcast) direct() bool { return s.input.Index.IsZero() && s.value.Width() == s.width }
 
 // whole returns the larger value.
-func (s stretched) whole() Value {
+func (s broadcast) whole() Value {
 	if s.direct() {
 		return s.value
 	}
@@ -80,7 +80,7 @@ func (s stretched) whole() Value {
 }
 
 // receive adds part, which has the larger shape, to the value's gradient.
-func (s stretched) receive(part kernels.Tensor) {
+func (s broadcast) receive(part kernels.Tensor) {
 	if s.direct() {
 		s.value.receive(part)
 		return
@@ -103,7 +103,7 @@ func (s stretched) receive(part kernels.Tensor) {
 }
 
 // inherit is receive for a part that nothing else needs afterwards.
-func (s stretched) inherit(part kernels.Tensor) {
+func (s broadcast) inherit(part kernels.Tensor) {
 	if s.direct() {
 		s.value.inherit(part)
 	} else {
@@ -112,7 +112,7 @@ func (s stretched) inherit(part kernels.Tensor) {
 }
 
 // receiveTerm is receive for the result of op.
-func (s stretched) receiveTerm(op kernels.Elementwise) {
+func (s broadcast) receiveTerm(op kernels.Elementwise) {
 	if s.direct() {
 		s.value.receiveTerm(op)
 		return

@@ -53,7 +53,7 @@ func (g *Graph) compilePieces(ops []kernels.Op, scratch kernels.Tensor) (err err
 			end = len(ops)
 		}
 		if end > first {
-			if g.pieces[i], err = s.keep(s.compileOps(ops[first:end], scratch)); err != nil {
+			if g.pieces[i], err = s.closeLater(s.compileOps(ops[first:end], scratch)); err != nil {
 				return err
 			}
 		}

@@ -14,7 +14,7 @@ type checksums struct {
 
 func (c *checksums) compile(s *Session) (err error) {
 	masks, weights := &kernels.Checksum{Sum: c.sums.RowRange(0, 1)}, &kernels.Checksum{Sum: c.sums.RowRange(1, 1)}
-	for _, b := range s.own {
+	for _, b := range s.modelBlocks {
 		words := b.Values
 		if each := 32 / words.DType.Bits(); each > 1 {
 			words.DType, words.Cols, words.Stride = kernels.Float32, words.Cols/each, words.Stride/each
@@ -26,7 +26,7 @@ func (c *checksums) compile(s *Session) (err error) {
 			masks.Tensors = append(masks.Tensors, b.Mask)
 		}
 	}
-	c.program, err = s.keep(s.device.Compile([]kernels.Op{s.bind(masks), s.bind(weights)}, kernels.Tensor{}))
+	c.program, err = s.closeLater(s.device.Compile([]kernels.Op{s.bind(masks), s.bind(weights)}, kernels.Tensor{}))
 	return err
 }
 

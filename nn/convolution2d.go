@@ -58,7 +58,7 @@ func (c Convolution2D) Apply(x Value) Value {
 			back.DX, back.Accumulate = x.gradient()
 		}
 		if x.trained && !back.Accumulate && g.session.options.Debug {
-			// It would take the rows that later chunks write for a fault of the first.
+			// Debug mode checks all the rows after the first chunk, and would find NaN in those of later chunks.
 			g.Record(&kernels.Copy{X: g.zeros(back.DX), Out: back.DX})
 		}
 		u.eachChunk(func(live kernels.Live, patches kernels.Tensor) {

@@ -30,9 +30,9 @@ func (l Linear) CrossEntropy(x Value, labels Tokens, smoothing float64) *Loss {
 		losses := r.temporary("losses", kernels.Float32, 2)
 		var scale kernels.Tensor
 		var back func(live kernels.Live, dy kernels.Tensor)
-		var teach func(student kernels.CrossEntropy)
+		var addTeacherGradient func(student kernels.CrossEntropy)
 		if gradient {
-			teach = g.distillationGradient(loss)
+			addTeacherGradient = g.distillationGradient(loss)
 			scale = loss.scaleInput()
 			back = p.backInChunks(x)
 		}
@@ -44,7 +44,7 @@ func (l Linear) CrossEntropy(x Value, labels Tokens, smoothing float64) *Loss {
 			}
 			g.Record(op)
 			if gradient {
-				teach(*op)
+				addTeacherGradient(*op)
 				back(live, logits)
 			}
 		})

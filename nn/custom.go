@@ -33,7 +33,8 @@ func (op Op) Apply(first Value, rest ...Value) Value {
 		return standIn
 	}
 	g := first.rows.graph
-	if op.check(g, inputs); g.Err() != nil {
+	op.check(g, inputs)
+	if g.Err() != nil {
 		return g.standIn()
 	}
 	outer := g.layer

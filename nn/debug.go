@@ -44,7 +44,7 @@ func (d *debugProgram) Run() error {
 		step := d.graph.steps[i]
 		err := errors.Join(program.Run(), s.device.Wait())
 		for _, o := range step.operands {
-			// An overflow of fp16 is routine. What lasts brings the session to bf16, and is found there.
+			// An overflow of fp16 is routine. A real fault persists once the session falls back to bf16, and is found then.
 			if err == nil && o.Access&kernels.Writes != 0 && s.Precision() != kernels.FP16 {
 				err = s.checkFinite(o)
 			}

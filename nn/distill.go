@@ -6,7 +6,7 @@ import (
 	"github.com/espalier/espalier/kernels"
 )
 
-var errNotTaught = errors.New("the graph learns from a teacher, but Session.LoadTeacher has not been called")
+var errTeacherNotLoaded = errors.New("the graph learns from a teacher, but Session.LoadTeacher has not been called")
 
 // A head is the last product of a model, which makes logits of x.
 type head struct {
@@ -26,7 +26,7 @@ func (s *Session) LoadTeacher(file Weights) error {
 		return errors.New("the session has no teacher: set Options.Teacher")
 	}
 	err := s.load(file, s.options.Teacher.list, false)
-	s.taught = s.taught || err == nil
+	s.teacherLoaded = s.teacherLoaded || err == nil
 	return err
 }
 

@@ -16,17 +16,17 @@ import (
 // again. One that learns is not: its update is skipped, and training falls back for good two updates later, by when
 // the host knows without waiting.
 type fallback struct {
-	session  *Session
-	targets  map[kernels.Precision]kernels.Target
-	active   kernels.Precision
-	overflow kernels.Tensor   // set by the graphs that do not learn
-	halves   []kernels.Tensor // the lasting tensors of fp16, such as caches
-	bf16From int64            // the first update, from 1, that trains in bf16; 0 for none
-	verdicts []verdict
+	session      *Session
+	targets      map[kernels.Precision]kernels.Target
+	active       kernels.Precision
+	overflow     kernels.Tensor   // set by the graphs that do not learn
+	halves       []kernels.Tensor // the lasting tensors of fp16, such as caches
+	bf16From     int64            // the first update, from 1, that trains in bf16; 0 for none
+	rangeReports []rangeReport
 }
 
-// A verdict says whether an update met a value that no loss scale brings into range.
-type verdict struct {
+// A rangeReport says whether an update met a value that no loss scale brings into range.
+type rangeReport struct {
 	update     int64
 	outOfRange Later[bool]
 }
@@ -150,10 +150,10 @@ func (g *Graph) retryInBF16() error {
 	return g.launchOn(g.inputs.staging)
 }
 
-// follow waits for the verdicts on the updates up to the given one.
-func (f *fallback) follow(update int64) error {
-	for len(f.verdicts) > 0 && f.verdicts[0].update <= update {
-		v := f.verdicts[0]
+// awaitReports waits for the reports on the updates up to the given one.
+func (f *fallback) awaitReports(update int64) error {
+	for len(f.rangeReports) > 0 && f.rangeReports[0].update <= update {
+		v := f.rangeReports[0]
 		outOfRange, err := v.outOfRange.Wait()
 		if err != nil {
 			return err
@@ -161,7 +161,7 @@ func (f *fallback) follow(update int64) error {
 		if outOfRange && f.bf16From == 0 {
 			f.bf16From = v.update + 2
 		}
-		f.verdicts = slices.Delete(f.verdicts, 0, 1)
+		f.rangeReports = slices.Delete(f.rangeReports, 0, 1)
 	}
 	return nil
 }
@@ -174,7 +174,7 @@ func (f *fallback) useTrainingPrecision() error {
 		return nil
 	}
 	s := f.session
-	if err := f.follow(s.updater.count - 1); err != nil {
+	if err := f.awaitReports(s.updater.count - 1); err != nil {
 		return err
 	}
 	if f.trainsInBF16(s.updater.count + 1) {
@@ -256,15 +256,4 @@ func (s *Session) scratchBytes(op kernels.Op) int64 {
 		*o.Tensor = inBF16(*o.Tensor)
 	}
 	return max(need, s.fallback.targets[kernels.BF16].ScratchBytes(op))
-}
-
-// compileOps compiles bound ops. In bf16 there is no range left to check.
-func (s *Session) compileOps(ops []kernels.Op, scratch kernels.Tensor) (kernels.Program, error) {
-	if s.Precision() != kernels.FP16 {
-		ops = slices.DeleteFunc(slices.Clone(ops), isRangeCheck)
-	}
-	if slices.ContainsFunc(ops, isCollective) {
-		return s.compileSequence(ops, scratch)
-	}
-	return s.device.Compile(ops, scratch)
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/espalier/espalier/internal/fault"
-	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/nn/internal/store"
 	"github.com/espalier/espalier/nn/safetensors"
 )
@@ -43,7 +42,7 @@ func (s *Session) ModelTensors() (tensors []safetensors.Tensor, err error) {
 // settleForHost comes before the host reads all the parameters.
 func (s *Session) settleForHost() error {
 	for _, p := range s.parameters.list {
-		if err := s.owns(p); err != nil {
+		if err := s.checkParameter(p); err != nil {
 			return err
 		}
 	}
@@ -60,8 +59,8 @@ func (s *Session) maskTensors() (masks []safetensors.Tensor) {
 }
 
 // StateTensors lists all that training needs to go on from the last update: the weights and masks, the optimizer's
-// moments and counters, the loss scale, any snapshot or levels of noise, and the tensors from [Session.ReserveSaved]. Of a matrix that
-// has pruned weights it lists only the kept elements, as one row. The result does not depend on the storage.
+// moments and counters, the loss scale, and any snapshot or levels of noise. Of a matrix that has pruned weights it
+// lists only the kept elements, as one row. The result does not depend on the storage.
 //
 // A session with a group refuses it: see [Session.GatherState].
 func (s *Session) StateTensors() ([]safetensors.Tensor, error) {
@@ -92,22 +91,9 @@ func (s *Session) stateTensors() (tensors []safetensors.Tensor, sharded map[stri
 			_, sharded[array.Prefix+p.name] = array.Tensor.Buffer.(*shardedMoment)
 		}
 	}
-	for _, t := range s.saved {
-		tensors = append(tensors, safetensors.Tensor{Info: savedInfo(t), Write: func(w io.Writer) error {
-			return store.ReadRows(t, store.CopyTo(w))
-		}})
-	}
 	// With the widest types first, every tensor is aligned.
 	slices.SortStableFunc(tensors, func(a, b safetensors.Tensor) int { return cmp.Compare(b.DType.Size(), a.DType.Size()) })
 	return append(tensors, s.maskTensors()...), sharded, nil
-}
-
-func savedInfo(t kernels.Tensor) safetensors.Info {
-	info := safetensors.Info{Name: "state/" + slotOf(t).name, DType: store.FileTypes[t.DType], Shape: []int{t.Rows, t.Cols}}
-	if t.DType == kernels.Bit {
-		info.Shape[1] = store.RowBytes(t)
-	}
-	return info
 }
 
 // integers stores an array or struct of int64.
@@ -139,7 +125,7 @@ func (s *Session) LoadState(file *safetensors.File) error {
 	if err := readIntegers(file, countersName, &counters); err != nil {
 		return fault.Input("the file holds no training state: %w", err)
 	}
-	// A file from another precision has no scale, and the next update seeks one.
+	// A file from another precision has no scale, and the next update finds one.
 	scaling := firstScaling
 	_, scaled := file.Lookup(scalingName)
 	if scaled {
@@ -148,18 +134,8 @@ func (s *Session) LoadState(file *safetensors.File) error {
 			return fault.Input("the file's %q is damaged: it holds %v", scalingName, scaling)
 		}
 	}
-	for _, t := range s.saved {
-		if err := store.Check(file, savedInfo(t)); err != nil {
-			return err
-		}
-	}
 	if err := s.load(file, s.stateful(), true); err != nil {
 		return err
-	}
-	for _, t := range s.saved {
-		if err := store.Load(file, savedInfo(t).Name, t.DType, func(fill store.Visitor) error { return store.WriteRows(t, fill) }); err != nil {
-			return err
-		}
 	}
 	s.updater.count, s.updater.age = counters[0], counters[1]
 	return cmp.Or(s.DropGradients(), s.scaler.write(scaling, scaled && s.updater.count > 0))
@@ -219,7 +195,8 @@ func (s *Session) load(file Weights, parameters []*Parameter, state bool) error 
 	return nil
 }
 
-// load passes over what is mapped from the same file.
+// load reads a parameter's mask and arrays, but for those that are mapped from the same file. With narrows, the mask
+// also loses what [Storage.Mask] does not keep.
 func (h *held) load(file Weights, arrays []store.Array, narrows bool) error {
 	isMapped := func(name string, mapped safetensors.Location) bool {
 		source, located := file.(*safetensors.File)

@@ -14,7 +14,7 @@ func StartLargest(
 	device kernels.Device, parameters *Parameters, weights Weights, options Options, most, least int, record func(s *Session, rows int),
 ) (*Session, error) {
 	var err error
-	options.onlyRuns = options.Optimizer == nil
+	options.inferenceOnly = options.Optimizer == nil
 	if options.Storage, err = StorageOf(weights, parameters); err != nil {
 		return nil, err
 	}

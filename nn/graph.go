@@ -42,17 +42,17 @@ type Graph struct {
 	trace    *Trace // while one is being taken
 
 	scratch, size int64 // bytes of the arena, once planned
-	changes       bool  // whether it writes weights or masks
+	writesModel   bool  // whether it writes weights or masks
 	learns        bool  // whether it computes gradients
 	edits         []edit
-	source        *Graph // that it is a pass of, for a [Rewiring]
+	source        *Graph // in a pass of a [Rewiring], the graph that it derives from
 	compiled
-	parts int // how many micro-batches its last batch made
+	microBatches int // of its last batch
 
 	// These are for fp16.
 	spare           compiled // at the precision that is not in use
 	differentiating bool     // whether the backward pass is being recorded
-	usesGradients   bool     // whether other ops than those of a backward pass do
+	usesGradients   bool     // whether an op outside a backward pass reads or writes gradients
 	checked         bool     // whether it reports an overflow at once, and is then run again
 	backups         []backup
 }
@@ -133,7 +133,7 @@ func (g *Graph) record(op kernels.Op) {
 			operand.Tensor.Buffer = again
 		}
 		if operand.Access&kernels.Writes != 0 && at.region.isModel {
-			g.changes = true
+			g.writesModel = true
 		}
 	}
 	g.steps = append(g.steps, step{op, operands, g.layer})

@@ -36,12 +36,12 @@ func (g *Graph) reduceBatch(kind kernels.Collective, batch []Example, share floa
 	if err := cmp.Or(s.sharding.requireWholeGradient(), s.settle()); err != nil {
 		return err
 	}
-	if !g.learns || g.changes {
+	if !g.learns || g.writesModel {
 		return fmt.Errorf("%s cannot sum gradients: it must have a backward pass, and write no weights or masks", g.name)
 	}
 	if s.scaler != nil {
-		r := &s.scaler.replay
-		r.summed, r.sum, r.sound = g, kind, false
+		r := &s.scaler.rerun
+		r.summed, r.sum, r.finite = g, kind, false
 	}
 	return g.reduce(kind, func(launchLast func() error) error { return g.run(batch, share, launchLast) })
 }
@@ -50,11 +50,11 @@ func (g *Graph) reduceBatch(kind kernels.Collective, batch []Example, share floa
 func (g *Graph) reduce(kind kernels.Collective, feed func(launchLast func() error) error) error {
 	s := g.session
 	var (
-		summed int
-		lost   error // the group's failure, after which no call is made
+		summed   int
+		groupErr error // the group's failure, after which no call is made
 	)
 	sumNext := func() {
-		lost = s.options.Group.Start(kind, s.gradients.buffer, s.buckets[summed].ranges()...)
+		groupErr = s.options.Group.Start(kind, s.gradients.buffer, s.buckets[summed].ranges()...)
 		summed++
 	}
 	err := feed(func() error {
@@ -68,24 +68,25 @@ func (g *Graph) reduce(kind kernels.Collective, feed func(launchLast func() erro
 					return err
 				}
 			}
-			if sumNext(); lost != nil {
+			sumNext()
+			if groupErr != nil {
 				break
 			}
 		}
 		return nil
 	})
-	for lost == nil && summed < len(s.buckets) {
+	for groupErr == nil && summed < len(s.buckets) {
 		sumNext()
 	}
-	if lost == nil && s.scaler != nil {
-		lost = s.options.Group.Start(kernels.AllReduce, s.gradients.buffer, kernels.Range{Offset: slotOf(s.scaler.overflow).offset, Count: 1})
+	if groupErr == nil && s.scaler != nil {
+		groupErr = s.options.Group.Start(kernels.AllReduce, s.gradients.buffer, kernels.Range{Offset: slotOf(s.scaler.overflow).offset, Count: 1})
 	}
-	if lost == nil {
-		lost = s.options.Group.Join()
+	if groupErr == nil {
+		groupErr = s.options.Group.Join()
 	}
 	s.sharding.setScattered(kind == kernels.ReduceScatter)
-	if lost != nil {
-		return errors.Join(fmt.Errorf("summing gradients over the ranks: %w", lost), err)
+	if groupErr != nil {
+		return errors.Join(fmt.Errorf("summing gradients over the ranks: %w", groupErr), err)
 	}
 	return err
 }
@@ -97,7 +98,7 @@ func (s *Session) DropGradients() error {
 		return err
 	}
 	if s.scaler != nil {
-		s.scaler.replay.reset()
+		s.scaler.rerun.reset()
 	}
 	s.launches = nil
 	s.sharding.setScattered(false)

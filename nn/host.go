@@ -16,13 +16,13 @@ import (
 
 // ready returns an error unless p is one of the session's parameters and its tensors are settled.
 func (s *Session) ready(p *Parameter) error {
-	if err := s.owns(p); err != nil {
+	if err := s.checkParameter(p); err != nil {
 		return err
 	}
 	return s.settle()
 }
 
-func (s *Session) owns(p *Parameter) error {
+func (s *Session) checkParameter(p *Parameter) error {
 	if p == nil {
 		return errors.New("the parameter is nil")
 	}
@@ -59,7 +59,7 @@ func (s *Session) Gradient(p *Parameter) (*tensor.Dense, error) {
 
 // Mask returns a copy of a matrix's mask, as bools that are true for kept weights.
 func (s *Session) Mask(p *Parameter) (*tensor.Dense, error) {
-	if err := s.hasMask(p); err != nil {
+	if err := s.checkMatrix(p); err != nil {
 		return nil, err
 	}
 	mask, err := s.parts[p].Mask()
@@ -71,7 +71,7 @@ func (s *Session) Mask(p *Parameter) (*tensor.Dense, error) {
 
 // SetWeights replaces p's values with float32 ones of its shape. Pruned weights stay zero.
 func (s *Session) SetWeights(p *Parameter, values tensor.Tensor) error {
-	if err := s.owns(p); err != nil {
+	if err := s.checkParameter(p); err != nil {
 		return err
 	}
 	data, err := elements[float32](p.name, values, p.Shape())
@@ -87,7 +87,7 @@ func (s *Session) SetWeights(p *Parameter, values tensor.Tensor) error {
 // SetMask replaces a matrix's mask with bools of its shape, true for kept. A weight that comes back
 // starts from zero. A nil mask keeps all. The matrix's [Storage] must have room for it.
 func (s *Session) SetMask(p *Parameter, mask tensor.Tensor) error {
-	if err := s.hasMask(p); err != nil {
+	if err := s.checkMatrix(p); err != nil {
 		return err
 	}
 	h, packed := s.parts[p], bitmask.Full(p.rows, p.cols)
@@ -111,8 +111,8 @@ func (s *Session) SetMask(p *Parameter, mask tensor.Tensor) error {
 	return h.SetMask(packed)
 }
 
-// prepareAccess is all that the host needs before it writes p. That is less than to settle, which for every parameter
-// in turn would be slow.
+// prepareAccess is all that the host needs before it writes p. To settle the session for each parameter in turn
+// would be slow.
 func (s *Session) prepareAccess(p *Parameter) error {
 	if err := cmp.Or(s.sharding.requireWholeGradient(), s.draw()); err != nil || !s.repacker.stale || s.parts[p].Block.Storage() != kernels.Kept {
 		return err
@@ -120,8 +120,8 @@ func (s *Session) prepareAccess(p *Parameter) error {
 	return s.repacker.recount()
 }
 
-func (s *Session) hasMask(p *Parameter) error {
-	if err := s.owns(p); err != nil {
+func (s *Session) checkMatrix(p *Parameter) error {
+	if err := s.checkParameter(p); err != nil {
 		return err
 	}
 	if !p.IsMatrix() {

@@ -98,9 +98,9 @@ func (h *held) writeFloats(fill func(index int, row []float32)) error {
 	})
 }
 
-// initialize writes the constant tables, and sees to it that nothing finds the weights uninitialised.
+// initialize writes the constant tables, and marks the weights to be drawn when they are first needed.
 func (s *Session) initialize() error {
-	s.uninitialised, s.taught, s.repacker.stale = true, false, true
+	s.uninitialised, s.teacherLoaded, s.repacker.stale = true, false, true
 	for _, h := range s.parts {
 		h.initialised, h.Kept = false, 0
 	}

@@ -83,7 +83,8 @@ func (n norm) apply(x Value, rounded bool) Value {
 			DGain: g.gradientOf(n.gain), DBias: g.gradientOf(n.bias),
 		}
 		var accumulate bool
-		if op.DX, accumulate = x.gradient(); accumulate {
+		op.DX, accumulate = x.gradient()
+		if accumulate {
 			op.Add = op.DX
 		}
 		g.Record(op)

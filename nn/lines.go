@@ -63,7 +63,7 @@ func reduce(op string, x Value, axis Axis, largest bool) Value {
 			back.DX, back.Accumulate = x.gradient()
 			g.Record(back)
 		} else {
-			x.receiveTerm(kernels.Elementwise{X: stretch(Value{&node{rows: r, tensor: grad}}, x.rows, x.Width()).input, Scale: 1})
+			x.receiveTerm(kernels.Elementwise{X: broadcastTo(Value{&node{rows: r, tensor: grad}}, x.rows, x.Width()).input, Scale: 1})
 		}
 	})
 	return y

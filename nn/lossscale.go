@@ -32,7 +32,7 @@ type scaler struct {
 	zeros    kernels.Tensor // an index that gives every row of a matrix the one scale
 	found    bool           // whether the scale has been tried on a gradient
 	last     Later[Scaling]
-	replay   replay
+	rerun    rerun
 }
 
 // Scaling is what loss scaling did in an update.
@@ -65,8 +65,8 @@ func newScaler(s *Session) *scaler {
 	return sc
 }
 
-// seeks reports whether the coming update is the first, which is repeated until it does not overflow.
-func (sc *scaler) seeks() bool { return sc != nil && !sc.found }
+// findsFirstScale reports whether the coming update is the first, which is repeated until it does not overflow.
+func (sc *scaler) findsFirstScale() bool { return sc != nil && !sc.found }
 
 // scaled returns what seeds a backward pass: the scalar x, times the loss scale.
 func (g *Graph) scaled(x kernels.Tensor) kernels.Tensor {
@@ -116,7 +116,7 @@ func (sc *scaler) record(norm []kernels.Op, corrections kernels.Tensor) kernels.
 		return kernels.Tensor{}
 	}
 	s := sc.session
-	sc.planReplay(norm)
+	sc.planRerun(norm)
 	op := &kernels.LossScale{
 		Norm: s.updater.norm, Overflow: sc.overflow, Scale: sc.scale, Counts: sc.counts, Outcome: sc.outcome,
 		Interval: scaleInterval, Most: mostLossScale, Corrections: corrections,
@@ -135,9 +135,9 @@ func (sc *scaler) noteUpdate() {
 	outcome, inFP16 := make([]float32, 3), !f.trainsInBF16(s.updater.count)
 	wait := sync.OnceValue(sc.outcome.Buffer.ReadLater(0, element.Bytes(outcome)))
 	sc.last = Later[Scaling]{wait, func() Scaling { return Scaling{float64(outcome[0]), inFP16 && outcome[1] != 0} }}
-	f.verdicts = append(f.verdicts, verdict{s.updater.count, Later[bool]{wait, func() bool { return outcome[2] != 0 }}})
+	f.rangeReports = append(f.rangeReports, rangeReport{s.updater.count, Later[bool]{wait, func() bool { return outcome[2] != 0 }}})
 	sc.found = true
-	sc.replay.reset()
+	sc.rerun.reset()
 }
 
 // scalingState is the scaler's part of a checkpoint.
@@ -153,7 +153,7 @@ func (sc *scaler) read() (state scalingState, err error) {
 	s := sc.session
 	scale, err := readFirst[float32](sc.scale)
 	counts := make([]int64, 2)
-	err = cmp.Or(err, sc.counts.Buffer.Read(0, element.Bytes(counts)), s.fallback.follow(s.updater.count))
+	err = cmp.Or(err, sc.counts.Buffer.Read(0, element.Bytes(counts)), s.fallback.awaitReports(s.updater.count))
 	if err == nil {
 		s.updater.age = counts[0]
 	}
@@ -166,8 +166,8 @@ func (sc *scaler) write(state scalingState, found bool) error {
 		return nil
 	}
 	s := sc.session
-	sc.found, s.fallback.bf16From, s.fallback.verdicts = found, state.BF16From, nil
-	sc.replay.reset()
+	sc.found, s.fallback.bf16From, s.fallback.rangeReports = found, state.BF16From, nil
+	sc.rerun.reset()
 	return cmp.Or(writeFirst(sc.scale, float32(math.Ldexp(1, int(state.Exponent)))), writeFirst(sc.counts, s.updater.age, state.Streak))
 }
 

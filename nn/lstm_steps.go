@@ -11,9 +11,9 @@ func (d lstmDirection) apply(order *timeOrder, x Value, start LSTMState) (Value,
 	run := lstmRun{
 		timeOrder: order, recurrent: d.recurrent.product(g), reverse: d.reverse, gates: gates,
 		hidden: order.sorted(start.Hidden, operand, width), cell: order.sorted(start.Cell, kernels.Float32, width),
-		hiddenBefore: tokens.piecemeal("earlier hidden states", operand, width),
-		cellBefore:   tokens.piecemeal("earlier cell states", kernels.Float32, width),
-		out:          Value{&node{rows: tokens, tensor: tokens.piecemeal("lstm output", operand, width), trained: true}},
+		hiddenBefore: tokens.incremental("earlier hidden states", operand, width),
+		cellBefore:   tokens.incremental("earlier cell states", kernels.Float32, width),
+		out:          Value{&node{rows: tokens, tensor: tokens.incremental("lstm output", operand, width), trained: true}},
 	}
 	run.forward()
 	layer := g.layer
@@ -71,7 +71,7 @@ func (r lstmRun) backward() {
 			state.grad, state.hasGrad = g.zeros(state.tensor), true
 		}
 	}
-	dSums := r.examples.piecemeal("gradient", r.gates.tensor.DType, r.gates.Width())
+	dSums := r.examples.incremental("gradient", r.gates.tensor.DType, r.gates.Width())
 	for position := r.tokens.Longest - 1; position >= 0; position-- {
 		step, sequences := r.step(position)
 		dHidden, dSums := r.hidden.grad.RowRange(0, sequences), dSums.RowRange(0, sequences)
@@ -85,9 +85,9 @@ func (r lstmRun) backward() {
 	r.recurrent.weightGradient(r.tokens.live, r.gates.grad, r.hiddenBefore)
 }
 
-// piecemeal plans a tensor with these rows that is written a few at a time. Debug mode looks at them
+// incremental plans a tensor with these rows that is written a few at a time. Debug mode looks at them
 // all after each op, so there it starts as zeros.
-func (r *rows) piecemeal(name string, dtype kernels.DType, cols int) kernels.Tensor {
+func (r *rows) incremental(name string, dtype kernels.DType, cols int) kernels.Tensor {
 	if r.graph.session.options.Debug {
 		return r.graph.zeros(kernels.NewTensor(dtype, r.Rows, cols))
 	}

@@ -43,7 +43,7 @@ func (l Linear) AddTo(residual, x Value, rate float64) Value {
 	return l.apply(x, epilogue{dropout: x.rows.dropout(rate), residual: residual.as(kernels.Float32)})
 }
 
-// refused is the package's, and also checks that the layer's parameters go together.
+// refused is the function of that name, and also checks that the layer's parameters go together.
 func (l Linear) refused(op string, x Value, others ...argument) (standIn Value, failed bool) {
 	given := append([]argument{x, l.Weight}, others...)
 	if l.Bias != nil {

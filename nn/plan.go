@@ -100,7 +100,7 @@ func (p Plan) refusal(limit int64, cause error) *kernels.OutOfMemoryError {
 }
 
 // MemoryLimit returns the most that a plan may total on a device: what is free there, less a margin
-// of 3% for others, and at most asked, if that is positive.
+// of 3% for others. If asked is positive, it is the smaller of asked and all that is free.
 func MemoryLimit(device kernels.Device, asked int64) (int64, error) {
 	memory, err := device.Memory()
 	if err != nil {

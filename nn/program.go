@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/espalier/espalier/kernels"
 )
@@ -59,21 +60,33 @@ func (g *Graph) compile() (err error) {
 	}
 	ops, scratch := g.boundOps(), s.arena.bytes(0, cmp.Or(g.source, g).scratch)
 	if s.options.Debug && g.source == nil {
-		g.program, err = s.keep(g.compileDebug(ops, scratch))
+		g.program, err = s.closeLater(g.compileDebug(ops, scratch))
 		return err
 	}
-	if g.program, err = s.keep(s.compileOps(ops, scratch)); err != nil || !g.learns || g.changes {
+	g.program, err = s.closeLater(s.compileOps(ops, scratch))
+	if err != nil || !g.learns || g.writesModel {
 		return err
 	}
 	if s.options.Group != nil {
 		return g.compilePieces(ops, scratch)
 	}
-	g.withUpdate, err = s.keep(s.compileOps(append(ops, s.updater.graph.boundOps()...), scratch))
+	g.withUpdate, err = s.closeLater(s.compileOps(append(ops, s.updater.graph.boundOps()...), scratch))
 	return err
 }
 
-// keep notes a program that has compiled, to close it with the session.
-func (s *Session) keep(program kernels.Program, err error) (kernels.Program, error) {
+// compileOps compiles bound ops. In bf16 there is no range left to check.
+func (s *Session) compileOps(ops []kernels.Op, scratch kernels.Tensor) (kernels.Program, error) {
+	if s.Precision() != kernels.FP16 {
+		ops = slices.DeleteFunc(slices.Clone(ops), isRangeCheck)
+	}
+	if slices.ContainsFunc(ops, isCollective) {
+		return s.compileSequence(ops, scratch)
+	}
+	return s.device.Compile(ops, scratch)
+}
+
+// closeLater notes a program that has compiled, to close it with the session.
+func (s *Session) closeLater(program kernels.Program, err error) (kernels.Program, error) {
 	if err != nil {
 		return nil, err
 	}

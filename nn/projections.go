@@ -119,7 +119,7 @@ func project(layers []Linear, x Value) []Value {
 		at, width := l.Weight.first, l.Weight.rows
 		parts[i] = Value{&node{
 			rows: x.rows, tensor: whole.tensor.ColRange(at, width), trained: true,
-			grad: whole.grad.ColRange(at, width), fixed: true,
+			grad: whole.grad.ColRange(at, width), gradIsView: true,
 		}}
 	}
 	g.traceProduct(layers, x, parts...)

@@ -40,7 +40,7 @@ func (r *repacker) record(s *Session) {
 		r.count.record(count)
 	}
 	r.pack.record(apply)
-	for _, op := range s.sharding.maskOps(s.own...) {
+	for _, op := range s.sharding.maskOps(s.modelBlocks...) {
 		r.pack.record(op)
 	}
 	r.pack.record(pack)
@@ -83,8 +83,8 @@ func (s *Session) settle() error {
 	if err := s.draw(); err != nil {
 		return err
 	}
-	if s.scaler.canReplay() {
-		s.scaler.outdateReplay()
+	if s.scaler.canRerun() {
+		s.scaler.outdateRerun()
 	}
 	if err := r.recount(); err != nil {
 		return err

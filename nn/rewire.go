@@ -52,7 +52,8 @@ func (s *Session) Rewiring(name string, matrices []*Parameter, record func(g *Gr
 			record(r.last, i, r.last.EditMask(p), state.Grad)
 		default:
 			b := s.parts[p].Block
-			if members[b] = append(members[b], i); len(members[b]) == 1 {
+			members[b] = append(members[b], i)
+			if len(members[b]) == 1 {
 				blocks, total = append(blocks, b), total+wholeGradient(b).Bytes()
 			}
 		}

@@ -29,7 +29,8 @@ func (r Rotary) Apply(x Value, positions Tokens) Value {
 		}
 		steps[i] = kernels.RotaryStep(frequency)
 	}
-	if positions = positions.along("a rotation", x.rows); positions.rows.Rows != x.rows.Rows {
+	positions = positions.along("a rotation", x.rows)
+	if positions.rows.Rows != x.rows.Rows {
 		return g.refuse("rotary", "the input is %v, but there is room for %d positions", x.tensor, positions.rows.Rows)
 	}
 	op := kernels.Rotary{

@@ -31,7 +31,7 @@ func (g *Graph) Step(batch []Example, rate float64) (Later[float64], error) {
 	if s.options.Group != nil {
 		return s.updater.result(errStepInGroup)
 	}
-	if g.withUpdate != nil && len(batch) > 0 && !s.scaler.seeks() {
+	if g.withUpdate != nil && len(batch) > 0 && !s.scaler.findsFirstScale() {
 		if err := s.updater.prepare(); err != nil {
 			return s.updater.result(err)
 		}
@@ -49,14 +49,14 @@ func (g *Graph) run(batch []Example, share float64, launchLast func() error) err
 	if err := cmp.Or(s.sharding.requireWholeGradient(), s.settle()); err != nil {
 		return err
 	}
-	if g.teacher != nil && !s.taught {
-		return errNotTaught
+	if g.teacher != nil && !s.teacherLoaded {
+		return errTeacherNotLoaded
 	}
 	if err := g.prepareFP16(); err != nil {
 		return err
 	}
 	if len(in.rows) == 0 {
-		s.repacker.stale = g.changes
+		s.repacker.stale = g.writesModel
 		return g.launch()
 	}
 	for at, example := range batch {
@@ -66,14 +66,14 @@ func (g *Graph) run(batch []Example, share float64, launchLast func() error) err
 			}
 		}
 	}
-	s.repacker.stale = g.changes
+	s.repacker.stale = g.writesModel
 	if g.loss != nil {
 		g.loss.begin(batch, share)
 	}
 	if in.staging == nil {
 		in.staging = make([]byte, in.slot.size)
 	}
-	for g.parts = 0; len(batch) > 0; g.parts++ {
+	for g.microBatches = 0; len(batch) > 0; g.microBatches++ {
 		count := g.fitting(batch)
 		for _, feed := range in.feeders {
 			feed(batch[:count])
@@ -86,7 +86,8 @@ func (g *Graph) run(batch []Example, share float64, launchLast func() error) err
 			s.launches = append(s.launches, launch{g, slices.Clone(in.staging)})
 		}
 		start := g.launch
-		if batch = batch[count:]; len(batch) == 0 {
+		batch = batch[count:]
+		if len(batch) == 0 {
 			start = launchLast
 		}
 		if err := start(); err != nil {
@@ -105,7 +106,7 @@ func (g *Graph) prepareFP16() error {
 	if !g.usesGradients {
 		return nil
 	}
-	defer s.scaler.outdateReplay()
+	defer s.scaler.outdateRerun()
 	return s.resolveAlone()
 }
 
@@ -115,7 +116,8 @@ func (g *Graph) fitting(batch []Example) int {
 	for _, r := range g.inputs.rows {
 		used := 0
 		for at, example := range batch[:count] {
-			if used += r.length(example); used > r.Rows {
+			used += r.length(example)
+			if used > r.Rows {
 				count = at
 				break
 			}

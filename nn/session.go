@@ -28,7 +28,7 @@ type Options struct {
 	// so all must make the same updates and the same changes to masks. Planning asks it only for its rank and size.
 	Group kernels.Group
 
-	onlyRuns bool // The weights will be loaded once and never read, so an export's can stay in int8.
+	inferenceOnly bool // The weights will be loaded once and never read, so an export's can stay in int8.
 }
 
 // A Session is a model's weights on a device, with the programs that use them.
@@ -50,11 +50,10 @@ type Session struct {
 	holdings
 
 	constants     map[string]constant
-	saved         []kernels.Tensor // reserved tensors that belong in a checkpoint
 	graphs        []*Graph
 	plan          *Plan // set once recording has ended
 	uninitialised bool  // whether starting weights may have yet to be drawn
-	taught        bool  // whether the teacher has been loaded
+	teacherLoaded bool
 
 	noise     learnedNoise
 	updater   updater
@@ -99,9 +98,9 @@ func NewSession(target kernels.Target, parameters *Parameters, options Options) 
 	s.fail(options.check())
 	s.fallback = newFallback(s)
 	s.scaler = newScaler(s)
-	s.hold(parameters, options.Optimizer != nil, options.onlyRuns)
+	s.hold(parameters, options.Optimizer != nil, options.inferenceOnly)
 	s.holdNoise()
-	s.own = slices.Clone(s.blocks)
+	s.modelBlocks = slices.Clone(s.blocks)
 	s.placeGradients()
 	s.sharding = newSharding(s)
 	if teacher := options.Teacher; teacher == parameters {
@@ -113,7 +112,7 @@ func NewSession(target kernels.Target, parameters *Parameters, options Options) 
 	return s
 }
 
-// guardRegions sees to it that the host finds starting weights in place, and that what it writes is noticed.
+// guardRegions has the starting weights drawn before the host touches them, and marks the session stale when it writes.
 func (s *Session) guardRegions() {
 	s.weights.isModel, s.masks.isModel = true, true
 	s.weights.beforeAccess = func(writes bool) error {
@@ -123,7 +122,7 @@ func (s *Session) guardRegions() {
 	s.masks.beforeAccess = s.weights.beforeAccess
 	s.gradients.beforeAccess = func(writes bool) error {
 		if writes {
-			s.scaler.outdateReplay()
+			s.scaler.outdateRerun()
 		}
 		return s.sharding.requireWholeGradient()
 	}
@@ -158,15 +157,6 @@ func (s *Session) Reserve(purpose string, dtype kernels.DType, rows, cols int) k
 	if dtype == kernels.Float16 && s.fallback != nil {
 		s.fallback.halves = append(s.fallback.halves, t)
 	}
-	return t
-}
-
-// ReserveSaved is Reserve for a tensor that is part of the training state, and is saved with it
-// under the given name.
-func (s *Session) ReserveSaved(purpose, name string, dtype kernels.DType, rows, cols int) kernels.Tensor {
-	t := s.Reserve(purpose, dtype, rows, cols)
-	slotOf(t).name = name
-	s.saved = append(s.saved, t)
 	return t
 }
 
@@ -246,7 +236,7 @@ func (s *Session) start() error {
 			return fmt.Errorf("compiling %s: %w", g.name, err)
 		}
 	}
-	if err := errors.Join(s.scaler.compileReplay(), s.scaler.write(firstScaling, false)); err != nil {
+	if err := errors.Join(s.scaler.compileRerun(), s.scaler.write(firstScaling, false)); err != nil {
 		return err
 	}
 	if s.options.Group != nil {
@@ -256,7 +246,7 @@ func (s *Session) start() error {
 		}
 	}
 	s.sharding.setScattered(false)
-	s.sharding.setBlank(true)
+	s.sharding.setZeroMoments(true)
 	return s.initialize()
 }
 

@@ -23,8 +23,8 @@ type sharding struct {
 	norms   kernels.Tensor            // a row for each rank
 	staging kernels.Tensor            // through which moments pass to the host of another rank
 
-	scattered bool // whether the gradient has been summed on its owners only
-	blank     bool // whether all moments are zero, so that none has to be sent
+	scattered   bool // whether the gradient has been summed on its owners only
+	zeroMoments bool // whether all moments are zero, so that none has to be sent
 }
 
 // An ownShard is one with its moments, each as a row.
@@ -41,7 +41,7 @@ func newSharding(s *Session) *sharding {
 	}
 	sh := &sharding{
 		session: s, own: map[*store.Block]ownShard{}, norms: s.Reserve(s.small.name, kernels.Float32, group.Size(), 1),
-		blocks: slices.DeleteFunc(slices.Clone(s.own), func(b *store.Block) bool { return b.Grad.IsZero() }),
+		blocks: slices.DeleteFunc(slices.Clone(s.modelBlocks), func(b *store.Block) bool { return b.Grad.IsZero() }),
 	}
 	sh.staging = s.figures(kernels.Float32, stagingValues(s.gradients.size))
 	store.Divide(sh.blocks, group.Size())
@@ -141,7 +141,8 @@ func (sh *sharding) recordMove(g *Graph, b *store.Block, moved kernels.Weights) 
 	for i := range b.Sharded {
 		var whole kernels.Tensor
 		if len(b.Shards) > 1 {
-			if whole = g.zeros(b.Values); has {
+			whole = g.zeros(b.Values)
+			if has {
 				g.record(&kernels.Copy{X: own.moments[i], Out: own.Of(whole)})
 			}
 			g.record(&collective{Values: whole, run: func() error { return sh.gatherMoment(b, whole) }})
@@ -156,7 +157,7 @@ func (sh *sharding) recordMove(g *Graph, b *store.Block, moved kernels.Weights) 
 }
 
 func (sh *sharding) gatherMoment(b *store.Block, whole kernels.Tensor) error {
-	if sh.blank {
+	if sh.zeroMoments {
 		return nil
 	}
 	ranges := usedRanges([]*store.Block{b}, func(*store.Block) kernels.Tensor { return whole })
@@ -189,8 +190,8 @@ func (sh *sharding) setScattered(scattered bool) {
 	}
 }
 
-func (sh *sharding) setBlank(blank bool) {
+func (sh *sharding) setZeroMoments(zeroMoments bool) {
 	if sh != nil {
-		sh.blank = blank
+		sh.zeroMoments = zeroMoments
 	}
 }

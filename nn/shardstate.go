@@ -41,7 +41,7 @@ func (m *shardedMoment) Write(offset int64, data []byte) error {
 }
 
 func (m *shardedMoment) Read(offset int64, data []byte) error {
-	if m.sharding.blank {
+	if m.sharding.zeroMoments {
 		clear(data)
 		return nil
 	}
@@ -87,11 +87,11 @@ func (m *shardedMoment) ReadLater(offset int64, data []byte) func() error {
 //
 // An error of use's own is for it to keep. After one from GatherState, the ranks are out of step.
 func (s *Session) GatherState(use func([]safetensors.Tensor)) error {
-	tensors, shared, err := s.stateTensors()
+	tensors, sharded, err := s.stateTensors()
 	if err != nil {
 		return err
 	}
-	g := &gathering{tensors: tensors, shared: shared}
+	g := &gathering{tensors: tensors, sharded: sharded}
 	if use != nil {
 		ordered := make([]safetensors.Tensor, len(tensors))
 		for i, tensor := range tensors {
@@ -102,36 +102,36 @@ func (s *Session) GatherState(use func([]safetensors.Tensor)) error {
 	return g.skipTo(len(tensors))
 }
 
-// A gathering sees to it that a rank reads all the shared tensors to their ends, in order, whatever becomes of its file.
+// A gathering makes a rank read all the sharded tensors to their ends, in order, even if it fails to write its file.
 type gathering struct {
-	tensors []safetensors.Tensor
-	shared  map[string]bool // the names of those whose reading is a collective
-	next    int
-	lost    error
+	tensors  []safetensors.Tensor
+	sharded  map[string]bool // the names of those whose reading is a collective
+	next     int
+	groupErr error
 }
 
 func (g *gathering) skipTo(end int) error {
-	for ; g.next < end && g.lost == nil; g.next++ {
-		if tensor := g.tensors[g.next]; g.shared[tensor.Name] {
-			g.lost = tensor.Write(io.Discard)
+	for ; g.next < end && g.groupErr == nil; g.next++ {
+		if tensor := g.tensors[g.next]; g.sharded[tensor.Name] {
+			g.groupErr = tensor.Write(io.Discard)
 		}
 	}
-	return g.lost
+	return g.groupErr
 }
 
 func (g *gathering) write(index int, w io.Writer) error {
 	tensor := g.tensors[index]
 	switch {
-	case !g.shared[tensor.Name]:
+	case !g.sharded[tensor.Name]:
 		return tensor.Write(w)
 	case index < g.next:
 		return errors.New("the ranks have passed this tensor already: write each once, in their order")
 	case g.skipTo(index) != nil:
-		return g.lost
+		return g.groupErr
 	}
-	patient := &stickyWriter{writer: w}
-	g.next, g.lost = index+1, tensor.Write(patient)
-	return cmp.Or(g.lost, patient.err)
+	sticky := &stickyWriter{writer: w}
+	g.next, g.groupErr = index+1, tensor.Write(sticky)
+	return cmp.Or(g.groupErr, sticky.err)
 }
 
 // A stickyWriter keeps its first error to itself, and discards what comes after.
@@ -149,7 +149,7 @@ func (w *stickyWriter) Write(data []byte) (int, error) {
 
 // loadSharded is [Session.load] for the moments of a group, once every mask is in place. No rank needs another.
 func (sh *sharding) loadSharded(file Weights, parameters []*Parameter) error {
-	sh.blank = false
+	sh.zeroMoments = false
 	for _, p := range parameters {
 		h := sh.session.parts[p]
 		if _, has := sh.own[h.Block]; !has {

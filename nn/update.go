@@ -25,7 +25,7 @@ func (u *updater) record(s *Session) {
 	u.graph = s.Graph(GraphOptions{Name: "update"})
 	u.settings, u.norm = s.figures(kernels.Float32, 8), s.figures(kernels.Float32, 1)
 	var parameters []kernels.Parameter
-	for _, b := range s.own {
+	for _, b := range s.modelBlocks {
 		if !b.Grad.IsZero() {
 			parameters = append(parameters, b.Parameter)
 		}
@@ -57,7 +57,7 @@ func (u *updater) record(s *Session) {
 // With a group, every rank must call it. Each updates its share of the weights, and gets the rest from the others.
 func (s *Session) Update(rate float64) (Later[float64], error) {
 	err := s.updater.check(rate)
-	if err == nil && s.scaler.seeks() {
+	if err == nil && s.scaler.findsFirstScale() {
 		err = s.ResolveOverflow()
 	}
 	if err == nil {
@@ -88,7 +88,7 @@ func (u *updater) launch(program kernels.Program, rate float64) error {
 	s := u.session
 	s.launches = nil
 	s.sharding.setScattered(false)
-	s.sharding.setBlank(false)
+	s.sharding.setZeroMoments(false)
 	u.count++
 	u.age++
 	settings := [8]float32{0: float32(rate)}
@@ -118,7 +118,7 @@ func (s *Session) ResetOptimizer() error {
 		return err
 	}
 	s.updater.age = 0
-	s.sharding.setBlank(true)
+	s.sharding.setZeroMoments(true)
 	if s.scaler != nil {
 		if err := writeFirst[int64](s.scaler.counts, 0); err != nil {
 			return err

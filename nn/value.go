@@ -21,10 +21,10 @@ type node struct {
 	rows   *rows
 	tensor kernels.Tensor
 	// trained is whether the value depends on a parameter, and so needs a gradient.
-	trained bool
-	grad    kernels.Tensor // of the same type as tensor
-	hasGrad bool           // whether grad has been written
-	fixed   bool           // grad is columns of a wider tensor, and must be written there
+	trained    bool
+	grad       kernels.Tensor // of the same type as tensor
+	hasGrad    bool           // whether grad has been written
+	gradIsView bool           // grad is columns of a wider tensor, and must be written there
 	// rectified marks the output of a ReLU. A product that consumes it can gate its own part of the
 	// gradient at no cost; ungated is set once any other part has arrived.
 	rectified, ungated bool
@@ -117,8 +117,8 @@ func (o Output) live() (none kernels.Tensor, _ error) {
 	if g.session.lastRun != g {
 		return none, errors.New("an output can be read only straight after its graph has run, as graphs share memory")
 	}
-	if g.parts != 1 {
-		return none, fmt.Errorf("outputs can be read only for a batch that runs in one part, and the last took %d", g.parts)
+	if g.microBatches != 1 {
+		return none, fmt.Errorf("outputs can be read only for a batch that runs in one part, and the last took %d", g.microBatches)
 	}
 	return g.session.fallback.typed(o.tensor).RowRange(0, o.rows.count), nil
 }

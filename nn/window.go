@@ -17,7 +17,7 @@ func Concatenate(first Value, rest ...Value) Value {
 	r := commonRows("concatenate", "a concatenation", parts...)
 	g, dtype, starts := r.graph, first.tensor.DType, []int{0}
 	for i, part := range parts {
-		parts[i], starts = stretch(part, r, part.Width()).whole(), append(starts, starts[i]+part.Width())
+		parts[i], starts = broadcastTo(part, r, part.Width()).whole(), append(starts, starts[i]+part.Width())
 		if part.tensor.DType != dtype {
 			dtype = kernels.Float32
 		}
@@ -82,7 +82,8 @@ func First(x Value) Value {
 func gatherColumns(x Value, index Tokens) Value {
 	g, r := x.rows.graph, x.rows
 	index.below(x.Width(), "the value that it gathers from")
-	if index = index.along("a gather", r); index.rows.Rows != r.Rows {
+	index = index.along("a gather", r)
+	if index.rows.Rows != r.Rows {
 		return g.refuse("gather", "the input is %s, but the index is int32[%d] along %q", x.shape(), index.rows.Rows, index.rows.name)
 	}
 	y := r.value("gathered", x.tensor.DType, 1, x.trained)

@@ -11,9 +11,6 @@ import (
 	"github.com/espalier/espalier/nn"
 )
 
-// defaultScope is what the zero Scope stands for, where the other settings leave a choice.
-const defaultScope = Global
-
 // Config says what to prune, how and when. The zero Config has no schedule, and so prunes nothing
 // until [Pruner.Prune] is called.
 type Config struct {
@@ -96,6 +93,7 @@ func (c Config) Resolve(steps int) (Config, error) {
 	return c, nil
 }
 
+// defaultScope is what the zero Scope stands for.
 func (c Config) defaultScope() Scope {
 	switch {
 	case c.Pattern.lines():
@@ -104,7 +102,7 @@ func (c Config) defaultScope() Scope {
 		// Regrowth never moves weights between matrices, so the first sharing out is for good.
 		return ERK
 	}
-	return defaultScope
+	return Global
 }
 
 func (c Config) timetable() timetable {

@@ -47,8 +47,8 @@ func (p *Pruner) recordGradientCheck() (*gradientCheck, error) {
 	return c, nil
 }
 
-// flaw says what is wrong with the gradient, if anything. With whole, that of pruned weights counts.
-func (c *gradientCheck) flaw(whole bool) (string, error) {
+// problem says what is wrong with the gradient, if anything. With whole, that of pruned weights counts.
+func (c *gradientCheck) problem(whole bool) (string, error) {
 	if err := c.session.ResolveOverflow(); err != nil {
 		return "", err
 	}

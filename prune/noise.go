@@ -9,7 +9,7 @@ import (
 	"github.com/espalier/espalier/nn"
 )
 
-// defaultPenalty is about what one weight in the kept ones' place is worth to a small model's loss, times their number.
+// defaultPenalty is about what one kept weight is worth to a small model's loss, times the number that are kept.
 const defaultPenalty = 0.2
 
 // Noise returns what the criterion trains a matrix with, which is none for all but [Variational] and [L0].

@@ -149,6 +149,13 @@ func (p Pattern) sparsity() float64 {
 	return 1 - float64(p.n)/float64(p.m)
 }
 
+// Unit returns the shape of what the pattern prunes at once from a matrix that can take it: one weight, a block, a row
+// or a column.
+func (p Pattern) Unit(rows, cols int) kernels.Block {
+	unit, _ := p.unit(rows, cols)
+	return unit
+}
+
 // unit returns the shape of what goes at once from a matrix, or why it cannot take the pattern.
 func (p Pattern) unit(rows, cols int) (unit kernels.Block, misfit string) {
 	unit = kernels.Block{Rows: 1, Cols: 1}

@@ -19,12 +19,12 @@ type Pruner struct {
 	groups    [][]int
 	leftOut   []LeftOut
 
-	ranking  *ranking
-	standIn  *ranking // by magnitude, for a step whose gradient is of no use to Saliency
-	gradient *gradientCheck
-	swap     *swap
-	snapshot *snapshot
-	endNoise *nn.Graph
+	ranking     *ranking
+	byMagnitude *ranking // for a step whose gradient is of no use to Saliency
+	gradient    *gradientCheck
+	swap        *swap
+	snapshot    *snapshot
+	endNoise    *nn.Graph
 }
 
 // New records the programs that config needs, and adds their memory to the session's plan. Call it
@@ -88,7 +88,7 @@ func (p *Pruner) record() (err error) {
 	}
 	p.ranking = p.recordRanking(c.Criterion)
 	if c.Criterion == Saliency && c.Schedule != nil {
-		p.standIn = p.recordRanking(Magnitude)
+		p.byMagnitude = p.recordRanking(Magnitude)
 	}
 	if c.Regrowth.Growth != 0 {
 		p.swap = p.recordSwap()
@@ -122,12 +122,12 @@ func (p *Pruner) Prune(amount Amount) (*Event, error) {
 	}
 	return p.measure(0, func(kept []int64) error {
 		if p.config.Criterion == Saliency {
-			flaw, err := p.gradient.flaw(false)
+			problem, err := p.gradient.problem(false)
 			if err != nil {
 				return err
 			}
-			if flaw != "" {
-				return fault.Input("cannot prune by saliency, because %s: prune after a backward pass and before its update", flaw)
+			if problem != "" {
+				return fault.Input("cannot prune by saliency, because %s: prune after a backward pass and before its update", problem)
 			}
 		}
 		return p.ranking.run(goal{amount, 1}, kept)
@@ -157,13 +157,13 @@ func (p *Pruner) BeforeUpdate(step int) (*Event, error) {
 	if !p.ActsBeforeUpdate(step) {
 		return nil, nil
 	}
-	flaw, err := p.gradient.flaw(false)
+	problem, err := p.gradient.problem(false)
 	if err != nil {
 		return nil, err
 	}
 	ranking, note := p.ranking, ""
-	if flaw != "" {
-		ranking, note = p.standIn, "pruned by magnitude, because "+flaw
+	if problem != "" {
+		ranking, note = p.byMagnitude, "pruned by magnitude, because "+problem
 	}
 	event, err := p.measure(step, func(kept []int64) error { return ranking.run(p.goalAt(step), kept) })
 	if err != nil {
@@ -203,7 +203,7 @@ func (p *Pruner) AfterUpdate(step int) (*Event, error) {
 			}
 		}
 		if starts && !prunes && err == nil {
-			err = cmp.Or(p.standIn, p.ranking).run(goal{Target(p.config.Start), p.config.Start / p.timetable.final()}, kept)
+			err = cmp.Or(p.byMagnitude, p.ranking).run(goal{Target(p.config.Start), p.config.Start / p.timetable.final()}, kept)
 		}
 		if prunes && err == nil {
 			err = p.ranking.run(p.goalAt(step), kept)

@@ -25,10 +25,10 @@ type ranking struct {
 	alive  kernels.Tensor // int64, by matrix: the blocks that remain
 	sums   kernels.Tensor // float32, a row for each matrix: the sum of the magnitudes of its scores
 
-	cut    *nn.Graph
-	counts kernels.Tensor // int64, by group
-	room   kernels.Tensor // int64, for each matrix of the shared ranking: the most that it may lose
-	scales kernels.Tensor // float32, in the order of the groups
+	selection *nn.Graph
+	counts    kernels.Tensor // int64, by group
+	room      kernels.Tensor // int64, for each matrix of the shared ranking: the most that it may lose
+	scales    kernels.Tensor // float32, in the order of the groups
 }
 
 func (p *Pruner) recordRanking(criterion Criterion) *ranking {
@@ -49,7 +49,7 @@ func (p *Pruner) recordRanking(criterion Criterion) *ranking {
 	if p.config.Pattern.pooled() || p.config.Scope == Normalized {
 		r.recordSurvey()
 	}
-	r.recordCut()
+	r.recordSelection()
 	return r
 }
 
@@ -124,9 +124,9 @@ func (r *ranking) recordSurvey() {
 	}
 }
 
-func (r *ranking) recordCut() {
+func (r *ranking) recordSelection() {
 	g := r.session.Graph(nn.GraphOptions{Name: "prune by " + r.criterion.String()})
-	r.cut, r.counts = g, r.figures(kernels.Int64, len(r.groups))
+	r.selection, r.counts = g, r.figures(kernels.Int64, len(r.groups))
 	op := &kernels.Select{Counts: r.counts}
 	var spreads []*kernels.Spread
 	for group, members := range r.groups {
@@ -165,12 +165,12 @@ func (r *ranking) recordCap(scoring kernels.Scoring, parts []kernels.SelectPart)
 	r.room = r.figures(kernels.Int64, len(parts))
 	trial := &kernels.Select{Scoring: scoring, Counts: r.room}
 	for i := range parts {
-		parts[i].Protect = copyMask(r.cut, parts[i].Mask)
+		parts[i].Protect = copyMask(r.selection, parts[i].Mask)
 		part := kernels.SelectPart{Scored: parts[i].Scored, Group: i}
 		part.Mask = parts[i].Protect
 		trial.Parts = append(trial.Parts, part)
 	}
-	r.cut.Record(trial)
+	r.selection.Record(trial)
 }
 
 func copyMask(g *nn.Graph, mask kernels.Tensor) kernels.Tensor {
@@ -205,7 +205,7 @@ func (r *ranking) run(goal goal, kept []int64) error {
 	if err := write(r.counts, q.counts...); err != nil {
 		return err
 	}
-	return r.cut.Run(nil)
+	return r.selection.Run(nil)
 }
 
 func (r *ranking) prepareScores() error {
@@ -226,7 +226,8 @@ func (r *ranking) runSurvey(kept []int64) (alive []int64, err error) {
 	if err := r.survey.Run(nil); err != nil {
 		return nil, err
 	}
-	if alive = kept; !r.alive.IsZero() {
+	alive = kept
+	if !r.alive.IsZero() {
 		if alive, err = read[int64](r.alive); err != nil {
 			return nil, err
 		}

@@ -103,17 +103,18 @@ func (p *Pruner) regrow(step int, share float64) (*Event, error) {
 		counts[i*stride] = min(portion(share, kept[i]), m.Size()-kept[i])
 		event.Regrown += counts[i*stride]
 	}
-	if event.Count = event.Regrown; event.Count == 0 {
+	event.Count = event.Regrown
+	if event.Count == 0 {
 		event.Note = "there was nothing to swap"
 		return event, nil
 	}
 	if p.config.Regrowth.Growth == RigL {
-		flaw, err := p.gradient.flaw(p.Regrows())
+		problem, err := p.gradient.problem(p.Regrows())
 		if err != nil {
 			return nil, err
 		}
-		if flaw != "" {
-			event.Count, event.Regrown, event.Note = 0, 0, "nothing was regrown, because "+flaw
+		if problem != "" {
+			event.Count, event.Regrown, event.Note = 0, 0, "nothing was regrown, because "+problem
 			return event, nil
 		}
 	} else if err := write(p.swap.seed, random.Key(p.config.Seed, uint64(step))); err != nil {

@@ -90,7 +90,10 @@ func (c Config) startingCounts(matrices []matrix, kept []int64, trained bool) ([
 		return kept, nil
 	}
 	if c.Scope.ranksTogether() { // One ranking would need every weight.
-		c.Scope = map[bool]Scope{false: ERK, true: Module}[trained]
+		c.Scope = ERK
+		if trained {
+			c.Scope = Module
+		}
 	}
 	p := &Pruner{config: c, matrices: matrices, groups: c.group(matrices)}
 	q, err := p.quota(goal{Target(start), start / t.final()}, kept)

@@ -14,7 +14,8 @@ func (d DType) IsFloat() bool { return d == F64 || d == F32 || d == F16 || d == 
 
 // Decode fills values from as many stored elements, which must be aligned. Only F64 ones are rounded.
 func (d DType) Decode(values []float32, stored []byte) {
-	switch stored = stored[:len(values)*d.Size()]; d {
+	stored = stored[:len(values)*d.Size()]
+	switch d {
 	case F64:
 		for i, value := range element.View[float64](stored) {
 			values[i] = float32(value)

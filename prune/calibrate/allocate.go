@@ -48,7 +48,7 @@ func (j *job) allocate(ctx context.Context, goal Goal) error {
 					if err = cmp.Or(err, ctx.Err()); err != nil {
 						return err
 					}
-					claims = append(claims, newClaim(p, m, j.costs[sub][at], i, goal))
+					claims = append(claims, newClaim(p, m, j.sensitivities[sub][at], i, goal))
 				}
 			}
 		}

@@ -90,7 +90,7 @@ func Prune(
 	if err := j.allocate(ctx, goal); err != nil {
 		return nil, err
 	}
-	return j.walk(ctx)
+	return j.fitAll(ctx)
 }
 
 // Plan returns the most that [Prune] holds on a device at once. Only the lengths of the examples matter.

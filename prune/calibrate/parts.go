@@ -65,8 +65,8 @@ func (s *sublayer) matrices() (all []*nn.Parameter) {
 	return all
 }
 
-// cut records each part of a network once, to learn its parameters and its products. It allocates nothing.
-func cut(target kernels.Target, network family.Model) (stacks []*stack, err error) {
+// splitNetwork records each part of a network once, to learn its parameters and its products. It allocates nothing.
+func splitNetwork(target kernels.Target, network family.Model) (stacks []*stack, err error) {
 	capacity := nn.Capacity{Examples: 1, Inputs: map[string]nn.Extent{}}
 	for _, name := range []string{"input", "source", "target", "label"} {
 		capacity.Inputs[name] = nn.Extent{Rows: 1}
@@ -100,7 +100,8 @@ func cut(target kernels.Target, network family.Model) (stacks []*stack, err erro
 		if d.Norm != nil {
 			s.norm, _ = record(d.Input, func(_ nn.Tokens, x, _ nn.Value) nn.Value { return d.Norm(x) })
 		}
-		if memory = x; d.Loss != nil {
+		memory = x
+		if d.Loss != nil {
 			s.head = &part{input: d.Input, parameters: g.Trace(func() { d.Loss(g, x) }).Parameters}
 		}
 		stacks = append(stacks, s)

@@ -14,7 +14,7 @@ import (
 // A runner runs the parts of a network over a text.
 type runner struct {
 	target      kernels.Target // at the precision of the network's products
-	exact       kernels.Target // the same, in float32
+	fp32Target  kernels.Target // the same, in float32
 	memoryLimit int64
 	network     family.Model
 	stacks      []*stack
@@ -23,14 +23,14 @@ type runner struct {
 
 func newRunner(target kernels.Target, network family.Model, examples []nn.Example, memoryLimit int64) (r *runner, err error) {
 	r = &runner{target: target, memoryLimit: memoryLimit, network: network, text: newText(examples)}
-	if r.exact, err = target.WithPrecision(kernels.FP32); err != nil {
+	if r.fp32Target, err = target.WithPrecision(kernels.FP32); err != nil {
 		return nil, err
 	}
 	// The large activations of a language model overflow fp16, and its small gradients vanish there.
 	if target.Info().Precision == kernels.FP16 {
-		r.target = r.exact
+		r.target = r.fp32Target
 	}
-	r.stacks, err = cut(r.target, network)
+	r.stacks, err = splitNetwork(r.target, network)
 	return r, err
 }
 
@@ -103,7 +103,7 @@ func (p *pass) total(rows, cols int, use func([]float32)) kernels.Tensor {
 
 // run takes each batch through the graph.
 func (p *pass) run(ctx context.Context, weights nn.Weights) error {
-	return p.with(weights, func() error {
+	return p.withSession(weights, func() error {
 		for index := range p.text.batches {
 			if err := p.runBatch(ctx, index, p.graph.Run); err != nil {
 				return err
@@ -113,8 +113,8 @@ func (p *pass) run(ctx context.Context, weights nn.Weights) error {
 	})
 }
 
-// with holds the pass's memory, with its part of the weights, for the time of a call.
-func (p *pass) with(weights nn.Weights, work func() error) (err error) {
+// withSession holds the pass's memory, with its part of the weights, for the time of a call.
+func (p *pass) withSession(weights nn.Weights, work func() error) (err error) {
 	if err := p.session.Start(); err != nil {
 		return err
 	}

@@ -12,7 +12,8 @@ import (
 // plan returns the memory of the job's largest session. Only one is open at a time, and the layers of a stack are alike.
 func (j *job) plan() (largest nn.Plan, err error) {
 	note := func(plan nn.Plan, planErr error) {
-		if err = errors.Join(err, planErr); plan.Total > largest.Total {
+		err = errors.Join(err, planErr)
+		if plan.Total > largest.Total {
 			largest = plan
 		}
 	}
@@ -29,7 +30,7 @@ func (j *job) plan() (largest nn.Plan, err error) {
 				problems := j.largestProblems(sub)
 				passes = append(passes, j.passesOf(sub, in, problems)...)
 				for _, problem := range problems {
-					note(solve.Plan(j.exact, problem))
+					note(solve.Plan(j.fp32Target, problem))
 				}
 			}
 		}

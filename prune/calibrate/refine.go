@@ -30,9 +30,9 @@ func (r *runner) newRefinement(sub *sublayer, in state, target *stream) refineme
 	columns := p.newPort(target).tensor
 	record := func() *nn.Loss {
 		_, trace := p.applyTo(&sub.part, in)
-		wrong := nn.Subtract(residualSum(trace), p.read(target, false))
-		wrong = nn.Multiply(wrong, p.graph.Tokens(sub.input).Value(columns, false))
-		return nn.NewLoss(nn.Sum(nn.Multiply(wrong, wrong), nn.Columns))
+		difference := nn.Subtract(residualSum(trace), p.read(target, false))
+		difference = nn.Multiply(difference, p.graph.Tokens(sub.input).Value(columns, false))
+		return nn.NewLoss(nn.Sum(nn.Multiply(difference, difference), nn.Columns))
 	}
 	check, loss := p.graph, record()
 	p.graph = p.session.Graph(nn.GraphOptions{Name: "refinement", Capacity: r.text.capacity})
@@ -51,7 +51,7 @@ func (r refinement) run(ctx context.Context, weights overlay, importance []float
 	for c, value := range importance {
 		importance[c] = float32(math.Sqrt(float64(value)))
 	}
-	return r.with(weights, func() error {
+	return r.withSession(weights, func() error {
 		if err := transfer.Write(r.columns, slices.Repeat(importance, r.columns.Rows)); err != nil {
 			return err
 		}

@@ -24,10 +24,10 @@ const measuredBatches = 8
 // measureSensitivities takes the gradient of the loss back through the dense model, a part at a time.
 func (j *job) measureSensitivities(ctx context.Context) error {
 	defer func(whole *text) { j.text = whole }(j.text)
-	j.text = j.text.thinned(measuredBatches)
+	j.text = j.text.subsampled(measuredBatches)
 	var parts []*part
 	var states []state // before each part; only some are held at a time
-	subs, ends := map[*part]*sublayer{}, map[*part]*stack{}
+	subs, startsStack := map[*part]*sublayer{}, map[*part]bool{}
 	var memory *stream
 	for _, s := range j.stacks {
 		x, err := j.embed(ctx, s, j.dense)
@@ -38,7 +38,7 @@ func (j *job) measureSensitivities(ctx context.Context) error {
 		for _, sub := range s.sublayers {
 			subs[&sub.part] = sub
 		}
-		ends[own[0]] = s
+		startsStack[own[0]] = true
 		spacing := int(math.Ceil(math.Sqrt(float64(len(own)))))
 		for i, one := range own {
 			parts, states = append(parts, one), append(states, state{memory: memory})
@@ -68,7 +68,8 @@ func (j *job) measureSensitivities(ctx context.Context) error {
 		if sub := subs[parts[at]]; sub != nil {
 			j.progress("measuring", len(j.sublayers)-sub.index, sub)
 		}
-		if states[at] = (state{}); ends[parts[at]] != nil {
+		states[at] = state{}
+		if startsStack[parts[at]] {
 			gradient = state{x: gradient.memory}
 		}
 	}
@@ -99,7 +100,7 @@ func (j *job) startGradient(ctx context.Context, x *stream) error {
 	}
 	p, loss := j.lossGradient(x)
 	random := rand.New(rand.NewPCG(0, 0))
-	return p.with(j.dense, func() error {
+	return p.withSession(j.dense, func() error {
 		for index := range j.text.batches {
 			err := p.runBatch(ctx, index, func(batch []nn.Example) error {
 				return p.graph.Accumulate(withRandomLabels(batch, len(j.network.Shape().Labels), random), float64(loss.Tokens(batch)))
@@ -142,11 +143,11 @@ func (j *job) backward(one *part, sub *sublayer, in, gradient state) *pass {
 	if in.memory != nil {
 		memory.AddGradient(p.read(gradient.memory, false))
 	}
-	costs := make([]*sensitivity, len(trace.Products))
+	sensitivities := make([]*sensitivity, len(trace.Products))
 	p.graph.BackwardToInputs(trace, func(index int) {
-		costs[index] = p.sense(trace.Products[index])
-		if j.shrinking && index == len(costs)-1 {
-			costs[index].units = p.measureUnits(trace.Products[index], j.unitsOf(sub))
+		sensitivities[index] = p.recordSensitivity(trace.Products[index])
+		if j.shrinking && index == len(sensitivities)-1 {
+			sensitivities[index].units = p.measureUnits(trace.Products[index], j.unitsOf(sub))
 		}
 	})
 	p.write(gradient.x, x.Gradient())
@@ -155,15 +156,15 @@ func (j *job) backward(one *part, sub *sublayer, in, gradient state) *pass {
 	}
 	if sub != nil {
 		p.results = append(p.results, func() error {
-			j.costs[sub] = costs
+			j.sensitivities[sub] = sensitivities
 			return nil
 		})
 	}
 	return p
 }
 
-// sense records the sums that make a product's sensitivity.
-func (p *pass) sense(product nn.Product) *sensitivity {
+// recordSensitivity records the sums that make a product's sensitivity.
+func (p *pass) recordSensitivity(product nn.Product) *sensitivity {
 	s := &sensitivity{rows: make([][]float32, len(product.Outputs))}
 	var ofToken nn.Value
 	for i, y := range product.Outputs {

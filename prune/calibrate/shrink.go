@@ -54,7 +54,7 @@ func Shrink(
 	chosen := j.choose(candidates)
 	j.notice("the smaller model: %v", chosen.network.Shape())
 	j.setGoals(chosen)
-	matrices, err := j.walk(ctx)
+	matrices, err := j.fitAll(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -104,13 +104,13 @@ func (j *job) setGoals(chosen choice) {
 		if sub.feedForward {
 			last.pattern, last.pruned = j.pattern, int64(chosen.Neurons)
 		} else if chosen.Heads > 0 {
-			last.columns = stretched(chosen.heads[sub], sub.output().Shape()[1])
+			last.columns = expandMarks(chosen.heads[sub], sub.output().Shape()[1])
 		}
 	}
 }
 
-// stretched gives each of so many places the mark of the unit that it belongs to.
-func stretched(units []bool, places int) []bool {
+// expandMarks gives each of so many places the mark of the unit that it belongs to.
+func expandMarks(units []bool, places int) []bool {
 	marks := make([]bool, places)
 	for place := range marks {
 		marks[place] = units[place*len(units)/places]
@@ -120,7 +120,7 @@ func stretched(units []bool, places int) []bool {
 
 // assemble pairs the parts of the two networks, and so their parameters.
 func (j *job) assemble(chosen choice, matrices map[string]Matrix) (*Shrunk, error) {
-	smaller, err := cut(j.target, chosen.network)
+	smaller, err := splitNetwork(j.target, chosen.network)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (j *job) assemble(chosen choice, matrices map[string]Matrix) (*Shrunk, erro
 				if !changed {
 					old.Weights = j.unchanged(sub.parameters[k].Name())
 				}
-				tensors[p] = without(old.Weights, gone, p)
+				tensors[p] = withoutUnits(old.Weights, gone, p)
 			}
 		}
 		result.Layers = append(result.Layers, layers)
@@ -187,15 +187,15 @@ func (j *job) unchanged(name string) safetensors.Tensor {
 	}}
 }
 
-// without returns a tensor under a parameter's name and in its shape. Along an axis that is shorter there, the places of
+// withoutUnits returns a tensor under a parameter's name and in its shape. Along an axis that is shorter there, the places of
 // the units that are gone are left out.
-func without(old safetensors.Tensor, gone []bool, p *nn.Parameter) safetensors.Tensor {
+func withoutUnits(old safetensors.Tensor, gone []bool, p *nn.Parameter) safetensors.Tensor {
 	info := safetensors.Info{Name: p.Name(), DType: old.DType, Shape: p.Shape()}
 	skipped := func(was, is int) []bool {
 		if was == is {
 			return make([]bool, was)
 		}
-		return stretched(gone, was)
+		return expandMarks(gone, was)
 	}
 	last := len(info.Shape) - 1
 	rows, cols := []bool{false}, skipped(old.Shape[last], info.Shape[last])

@@ -51,7 +51,9 @@ func (j *job) unitsOf(sub *sublayer) int {
 	return j.network.Shape().Heads
 }
 
-func (j *job) unitCostsOf(sub *sublayer) *unitCosts { return j.costs[sub][len(sub.products)-1].units }
+func (j *job) unitCostsOf(sub *sublayer) *unitCosts {
+	return j.sensitivities[sub][len(sub.products)-1].units
+}
 
 // A candidate is a smaller network that has lost enough weights.
 type candidate struct {
@@ -192,7 +194,8 @@ func (j *job) estimate(c candidate) choice {
 		}
 		gone := cheapest(extra, c.Layers)
 		for _, sub := range s.sublayers {
-			if result.removed[sub] = gone[sub.layer]; gone[sub.layer] && sub.feedForward {
+			result.removed[sub] = gone[sub.layer]
+			if gone[sub.layer] && sub.feedForward {
 				result.cost += extra[sub.layer]
 			}
 		}

@@ -44,8 +44,8 @@ func newText(examples []nn.Example) *text {
 	return t
 }
 
-// thinned returns at most so many of the batches, spread evenly.
-func (t *text) thinned(batches int) *text {
+// subsampled returns at most so many of the batches, spread evenly.
+func (t *text) subsampled(batches int) *text {
 	var examples []nn.Example
 	count := min(batches, len(t.batches))
 	for i := range count {

@@ -54,7 +54,8 @@ func NewBlock(parts []*Part, matrix bool, storage kernels.Storage, dtype kernels
 		if storage != kernels.Kept {
 			p.Room = p.Size()
 		}
-		if room += p.Room; matrix {
+		room += p.Room
+		if matrix {
 			length += p.Rows
 		} else {
 			length += p.Cols

@@ -29,8 +29,8 @@ var FileTypes = map[kernels.DType]safetensors.DType{
 	kernels.Int32: safetensors.I32, kernels.Int64: safetensors.I64, kernels.Byte: safetensors.U8, kernels.Bit: safetensors.U8,
 }
 
-// CopyTo writes each row to w.
-func CopyTo(w io.Writer) Visitor {
+// copyTo writes each row to w.
+func copyTo(w io.Writer) Visitor {
 	return func(_ int, row []byte) error {
 		_, err := w.Write(row)
 		return err
@@ -44,7 +44,7 @@ func (p *Part) Whole(array Array) safetensors.Tensor {
 		values := make([]float32, p.Cols)
 		return p.Read(array.Tensor, func(index int, row []byte) error {
 			FileTypes[array.Tensor.DType].Decode(values, row)
-			return CopyTo(w)(index, element.Bytes(values))
+			return copyTo(w)(index, element.Bytes(values))
 		})
 	}}
 }
@@ -53,19 +53,19 @@ func (p *Part) Whole(array Array) safetensors.Tensor {
 func (p *Part) Packed(array Array) safetensors.Tensor {
 	info, read := safetensors.Info{Name: array.Prefix + p.Name, DType: FileTypes[array.Tensor.DType], Shape: p.Shape()}, p.Read
 	if p.Kept < p.Size() {
-		info.Shape, read = []int{int(p.Kept)}, p.ReadKept
+		info.Shape, read = []int{int(p.Kept)}, p.readKept
 	}
-	return safetensors.Tensor{Info: info, Write: func(w io.Writer) error { return read(array.Tensor, CopyTo(w)) }}
+	return safetensors.Tensor{Info: info, Write: func(w io.Writer) error { return read(array.Tensor, copyTo(w)) }}
 }
 
-// MaskInfo describes the mask of a matrix in a file.
-func MaskInfo(name string, rows, cols int) safetensors.Info {
+// maskInfo describes the mask of a matrix in a file.
+func maskInfo(name string, rows, cols int) safetensors.Info {
 	return safetensors.Info{Name: MaskPrefix + name, DType: safetensors.U8, Shape: []int{rows, bitmask.RowBytes(cols)}}
 }
 
 // MaskTensor returns the mask of a matrix for a file.
 func (p *Part) MaskTensor() safetensors.Tensor {
-	return safetensors.Tensor{Info: MaskInfo(p.Name, p.Rows, p.Cols), Write: func(w io.Writer) error {
+	return safetensors.Tensor{Info: maskInfo(p.Name, p.Rows, p.Cols), Write: func(w io.Writer) error {
 		mask, err := p.Mask()
 		if err == nil {
 			_, err = w.Write(mask.Bits)
@@ -74,8 +74,8 @@ func (p *Part) MaskTensor() safetensors.Tensor {
 	}}
 }
 
-// Check returns an error unless a file has a tensor that can be read into one of the given description.
-func Check(file File, want safetensors.Info) error {
+// checkTensor returns an error unless a file has a tensor that can be read into one of the given description.
+func checkTensor(file File, want safetensors.Info) error {
 	stored, ok := file.Lookup(want.Name)
 	if !ok {
 		return fault.Input("the file has no tensor %q", want.Name)
@@ -88,11 +88,11 @@ func Check(file File, want safetensors.Info) error {
 
 // ReadMask returns the mask that a file has for a matrix, or one that keeps all if it has none.
 func ReadMask(file File, name string, rows, cols int) (*bitmask.Mask, error) {
-	info := MaskInfo(name, rows, cols)
+	info := maskInfo(name, rows, cols)
 	if _, masked := file.Lookup(info.Name); !masked {
 		return bitmask.Full(rows, cols), nil
 	}
-	if err := Check(file, info); err != nil {
+	if err := checkTensor(file, info); err != nil {
 		return nil, err
 	}
 	bits := make([]byte, 0, info.Elements())
@@ -116,10 +116,10 @@ func (p *Part) Check(file File, array Array) error {
 			return err
 		}
 		want.Shape = []int{int(mask.Count())}
-	case !p.Block.Matrix && array.Prefix != "" && len(stored.Shape) == 2: // as version 1 has the copy of a vector
+	case !p.Block.Matrix && array.Prefix != "" && len(stored.Shape) == 2: // Version 1 stores the snapshot of a vector as one row.
 		want.Shape = []int{1, p.Cols}
 	}
-	return Check(file, want)
+	return checkTensor(file, want)
 }
 
 // Load reads p in one of its block's arrays from a file, which has it whole or packed, in any floating-point type. p must have
@@ -128,15 +128,16 @@ func (p *Part) Load(file File, array Array) error {
 	name := array.Prefix + p.Name
 	write := p.Write
 	if stored, _ := file.Lookup(name); p.Block.Matrix && len(stored.Shape) == 1 {
-		if write = p.WriteKept; stored.Elements() != p.Kept {
+		write = p.writeKept
+		if stored.Elements() != p.Kept {
 			return fault.Input("the file's %q has %d weights, but its mask now keeps %d", name, stored.Elements(), p.Kept)
 		}
 	}
-	return Load(file, name, array.Tensor.DType, func(fill Visitor) error { return write(array.Tensor, fill) })
+	return loadTensor(file, name, array.Tensor.DType, func(fill Visitor) error { return write(array.Tensor, fill) })
 }
 
-// Load gives write what fills rows of any length with the elements of a stored tensor, in order.
-func Load(file File, name string, dtype kernels.DType, write func(fill Visitor) error) error {
+// loadTensor calls write with a visitor that fills rows of any length with the elements of a stored tensor, in order.
+func loadTensor(file File, name string, dtype kernels.DType, write func(fill Visitor) error) error {
 	stored, _ := file.Lookup(name)
 	next, stop := iter.Pull2(file.Rows(name))
 	defer stop()

@@ -39,7 +39,8 @@ func (p *Part) SetMask(mask *bitmask.Mask) error {
 			}
 		}
 	}
-	if p.Kept = kept; b.Mask.IsZero() {
+	p.Kept = kept
+	if b.Mask.IsZero() {
 		return nil
 	}
 	return WriteRows(p.Of(b.Mask), func(index int, row []byte) error {
@@ -93,8 +94,8 @@ func (p *Part) Read(array kernels.Tensor, use Visitor) error {
 	})
 }
 
-// ReadKept is Read for only the kept elements of each row.
-func (p *Part) ReadKept(array kernels.Tensor, use Visitor) error {
+// readKept is Read for only the kept elements of each row.
+func (p *Part) readKept(array kernels.Tensor, use Visitor) error {
 	mask, err := p.Mask()
 	switch {
 	case err != nil:
@@ -125,8 +126,8 @@ func (p *Part) Write(array kernels.Tensor, fill Visitor) error {
 	})
 }
 
-// WriteKept is Write for only the kept elements of each row. Any others become zero.
-func (p *Part) WriteKept(array kernels.Tensor, fill Visitor) error {
+// writeKept is Write for only the kept elements of each row. Any others become zero.
+func (p *Part) writeKept(array kernels.Tensor, fill Visitor) error {
 	mask, err := p.Mask()
 	switch {
 	case err != nil:

@@ -14,9 +14,6 @@ const pieceBytes = 1 << 20
 // A Visitor is given each row in turn, without its padding, to read or to fill.
 type Visitor func(index int, row []byte) error
 
-// RowBytes is the size of a row of t without its padding.
-func RowBytes(t kernels.Tensor) int { return (t.Cols*t.DType.Bits() + 7) / 8 }
-
 // A span is rows that follow each other in a buffer.
 type span struct {
 	buffer       kernels.Buffer
@@ -28,7 +25,7 @@ type span struct {
 }
 
 func spanOf(t kernels.Tensor) span {
-	width := RowBytes(t)
+	width := (t.Cols*t.DType.Bits() + 7) / 8
 	return span{t.Buffer, t.Offset, int64(t.Rows-1)*t.StrideBytes() + int64(width), t.Rows, int(t.StrideBytes()), func(index int) (int, int) {
 		if index == t.Rows-1 {
 			return width, 0

@@ -34,7 +34,8 @@ func Divide(blocks []*Block, ranks int) {
 			if end < size {
 				end = (end + unit/2) / unit * unit
 			}
-			if end = min(end, size); end > begin {
+			end = min(end, size)
+			if end > begin {
 				b.Shards, begin = append(b.Shards, Shard{owner, begin, end}), end
 			}
 		}

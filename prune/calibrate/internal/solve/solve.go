@@ -53,8 +53,8 @@ type Matrix struct {
 	Importance []float32
 }
 
-// ErrNotFinite is the result of moments that are not finite.
-var ErrNotFinite = errors.New("its inputs or its weights are not finite")
+// errNotFinite is the result of moments that are not finite.
+var errNotFinite = errors.New("its inputs or its weights are not finite")
 
 // A solver is the program for one problem. The matrices lie one below the other.
 type solver struct {
@@ -94,7 +94,7 @@ func Plan(target kernels.Target, p *Problem) (nn.Plan, error) {
 // Solve replaces the weights and the mask of each matrix. The device must work in float32.
 func Solve(device kernels.Device, p *Problem, memoryLimit int64) (err error) {
 	if !allFinite(p.Hessian) {
-		return ErrNotFinite
+		return errNotFinite
 	}
 	s := newSolver(device, p, memoryLimit)
 	if err := s.session.Start(); err != nil {
@@ -120,7 +120,7 @@ func Solve(device kernels.Device, p *Problem, memoryLimit int64) (err error) {
 		err := errors.Join(transfer.Read(s.weights.RowRange(first, m.Rows), m.Weights), transfer.ReadMask(s.mask.RowRange(first, m.Rows), m.Mask))
 		s.scale(m.Weights, first, -1, -1)
 		if err == nil && !allFinite(m.Weights) {
-			return ErrNotFinite
+			return errNotFinite
 		}
 		return err
 	})

@@ -205,6 +205,6 @@ func TestInputsThatAreNeverUsedOrNotFinite(t *testing.T) {
 
 		p = newProblem(method, prune.Pattern{}, 8, 0.5, 2)
 		p.Hessian[0] = float32(math.Inf(1))
-		assert.ErrorIs(t, Solve(dev, p, 0), ErrNotFinite, method)
+		assert.ErrorIs(t, Solve(dev, p, 0), errNotFinite, method)
 	}
 }

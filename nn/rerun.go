@@ -9,34 +9,34 @@ import (
 	"github.com/espalier/espalier/kernels"
 )
 
-// mostReplayBytes bounds the host's memory in a loop that accumulates without end. Ranks have no bound, since all
+// mostRerunBytes bounds the host's memory in a loop that accumulates without end. Ranks have no bound, since all
 // must repeat or none.
-const mostReplayBytes = 64 << 20
+const mostRerunBytes = 64 << 20
 
-// A replay keeps the inputs of the backward passes since the last update, so that a gradient which has overflowed
+// A rerun keeps the inputs of the backward passes since the last update, so that a gradient which has overflowed
 // can be computed again where it cannot just be skipped.
-type replay struct {
+type rerun struct {
 	graphs []*Graph // of each launch
 	inputs []byte   // the staging bytes of each, one after the other
 	tokens map[*Loss]int64
 	// summed is the graph whose Reduce has summed the gradients over the ranks, if any has.
 	summed *Graph
 	sum    kernels.Collective // by which it did
-	// outdated is set once the launches would not give the gradient again, and sound once that has been found finite.
-	outdated, sound bool
+	// outdated is set once the launches would not give the gradient again, and finite once that has been found so.
+	outdated, finite bool
 
 	norm    []kernels.Op
 	scratch kernels.Tensor // its own, so that outputs stay readable
 	program kernels.Program
 }
 
-func (r *replay) reset() {
-	r.graphs, r.inputs, r.summed, r.outdated, r.sound = r.graphs[:0], r.inputs[:0], nil, false, false
+func (r *rerun) reset() {
+	r.graphs, r.inputs, r.summed, r.outdated, r.finite = r.graphs[:0], r.inputs[:0], nil, false, false
 	clear(r.tokens)
 }
 
-func (sc *scaler) planReplay(norm []kernels.Op) {
-	s, r := sc.session, &sc.replay
+func (sc *scaler) planRerun(norm []kernels.Op) {
+	s, r := sc.session, &sc.rerun
 	r.norm, r.tokens = norm, map[*Loss]int64{}
 	var need int64
 	for _, op := range norm {
@@ -47,16 +47,16 @@ func (sc *scaler) planReplay(norm []kernels.Op) {
 	}
 }
 
-func (sc *scaler) compileReplay() (err error) {
+func (sc *scaler) compileRerun() (err error) {
 	if sc == nil {
 		return nil
 	}
-	s, r := sc.session, &sc.replay
+	s, r := sc.session, &sc.rerun
 	var scratch kernels.Tensor
 	if at := slotOf(r.scratch); at != nil {
 		scratch = at.region.bytes(at.offset, at.size)
 	}
-	r.program, err = s.keep(s.compileOps(s.bindAll(r.norm), scratch))
+	r.program, err = s.closeLater(s.compileOps(s.bindAll(r.norm), scratch))
 	return err
 }
 
@@ -66,24 +66,24 @@ func (g *Graph) noteLaunch(examples []Example) {
 	if s.scaler == nil || !g.learns {
 		return
 	}
-	r := &s.scaler.replay
-	r.sound, r.outdated = false, r.outdated || len(r.inputs) > mostReplayBytes && s.options.Group == nil
+	r := &s.scaler.rerun
+	r.finite, r.outdated = false, r.outdated || len(r.inputs) > mostRerunBytes && s.options.Group == nil
 	if !r.outdated {
 		r.graphs, r.inputs = append(r.graphs, g), append(r.inputs, g.inputs.staging...)
 		r.tokens[g.loss] += g.loss.Tokens(examples)
 	}
 }
 
-// outdateReplay follows a change to the weights, the masks or the gradients that no backward pass made.
-func (sc *scaler) outdateReplay() {
+// outdateRerun follows a change to the weights, the masks or the gradients that no backward pass made.
+func (sc *scaler) outdateRerun() {
 	if sc != nil {
-		sc.replay.outdated = true
+		sc.rerun.outdated = true
 	}
 }
 
-// canReplay reports whether a backward pass has run, and any ranks have summed it.
-func (sc *scaler) canReplay() bool {
-	return sc != nil && (sc.replay.summed != nil || sc.session.options.Group == nil && len(sc.replay.graphs) > 0)
+// canRerun reports whether a backward pass has run, and any ranks have summed it.
+func (sc *scaler) canRerun() bool {
+	return sc != nil && (sc.rerun.summed != nil || sc.session.options.Group == nil && len(sc.rerun.graphs) > 0)
 }
 
 // ResolveOverflow makes sure that the accumulated gradient has not overflowed fp16, and if it has, runs its batches
@@ -92,20 +92,21 @@ func (sc *scaler) canReplay() bool {
 // A session does this by itself before anything but an update reads the gradient, unless it has a group: there every
 // rank must call it, after [Graph.Reduce].
 func (s *Session) ResolveOverflow() error {
-	if err := s.running(); err != nil || !s.scaler.canReplay() {
+	if err := s.running(); err != nil || !s.scaler.canRerun() {
 		return err
 	}
-	sc, f, r := s.scaler, s.fallback, &s.scaler.replay
-	for !r.sound && !r.outdated && !s.repacker.stale && !f.trainsInBF16(s.updater.count+1) {
+	sc, f, r := s.scaler, s.fallback, &s.scaler.rerun
+	for !r.finite && !r.outdated && !s.repacker.stale && !f.trainsInBF16(s.updater.count+1) {
 		err := r.program.Run()
 		norm, normErr := readFirst[float32](s.updater.norm)
 		forward, forwardErr := readFirst[float32](sc.overflow)
 		scale, scaleErr := readFirst[float32](sc.scale)
-		switch err = cmp.Or(err, normErr, forwardErr, scaleErr); {
+		err = cmp.Or(err, normErr, forwardErr, scaleErr)
+		switch {
 		case err != nil:
 			return err
 		case forward == 0 && math.Abs(float64(norm)) <= math.MaxFloat32:
-			r.sound = true
+			r.finite = true
 			return nil
 		case forward == 0 && scale > 1:
 			// A quarter leaves some room for the next batch.
@@ -113,7 +114,7 @@ func (s *Session) ResolveOverflow() error {
 		default:
 			f.bf16From = s.updater.count + 1
 		}
-		if err = cmp.Or(err, f.useTrainingPrecision(), sc.replayBatches(forward != 0)); err != nil {
+		if err = cmp.Or(err, f.useTrainingPrecision(), sc.rerunBatches(forward != 0)); err != nil {
 			return err
 		}
 	}
@@ -128,10 +129,10 @@ func (s *Session) resolveAlone() error {
 	return s.ResolveOverflow()
 }
 
-// replayBatches computes the gradient anew. A loss that was wrong starts again from these batches, unless they have
+// rerunBatches computes the gradient anew. A loss that was wrong starts again from these batches, unless they have
 // been taken; any other stays as it is.
-func (sc *scaler) replayBatches(wrongLosses bool) error {
-	s, r, sums := sc.session, &sc.replay, map[*Loss][]float32{}
+func (sc *scaler) rerunBatches(wrongLosses bool) error {
+	s, r, sums := sc.session, &sc.rerun, map[*Loss][]float32{}
 	errs := []error{s.clear(s.gradients)}
 	s.sharding.setScattered(false)
 	for loss, tokens := range r.tokens {
