@@ -37,7 +37,7 @@ const (
 // A Generator is a model on a device, with its tokenizer. It serves one goroutine at a time.
 type Generator struct {
 	// Sampling and MaxTokens, the most that are added to a prompt, start as the model's own files say, and may be changed
-	// between texts. Zero tokens stand for what the model's max_length leaves, or else 100.
+	// between texts. If MaxTokens is 0, the limit is what the model's max_length leaves, or else 100.
 	Sampling  decode.Sampling
 	MaxTokens int
 
@@ -65,7 +65,7 @@ func New(dev kernels.Device, m *model.Model, options Options) (*Generator, error
 	if err != nil {
 		return nil, err
 	}
-	g, err := describe(m)
+	g, err := withoutDecoder(m)
 	if err != nil {
 		return nil, err
 	}
@@ -78,8 +78,8 @@ func New(dev kernels.Device, m *model.Model, options Options) (*Generator, error
 	return g, nil
 }
 
-// describe returns a generator that has all but its weights.
-func describe(m *model.Model) (*Generator, error) {
+// withoutDecoder returns a generator that has only the model's tokenizer and settings.
+func withoutDecoder(m *model.Model) (*Generator, error) {
 	own, err := m.Generation()
 	if err != nil {
 		return nil, err
@@ -98,14 +98,14 @@ func describe(m *model.Model) (*Generator, error) {
 	return g, nil
 }
 
-// ContextFor returns the least [Options.Context] with which a model can add maxTokens to any of the prompts and forget nothing
-// that it could have read. Zero tokens stand for the default.
+// ContextFor returns the least [Options.Context] that holds any of the prompts and maxTokens more, or the model's own context
+// if that is less. A maxTokens of 0 stands for the default.
 func ContextFor(m *model.Model, maxTokens int, prompts ...string) (int, error) {
 	shape, err := m.Require(family.Generate)
 	if err != nil {
 		return 0, err
 	}
-	g, err := describe(m)
+	g, err := withoutDecoder(m)
 	if err != nil {
 		return 0, err
 	}
@@ -183,7 +183,8 @@ func (g *Generator) GenerateAll(ctx context.Context, prompts []string) iter.Seq2
 		}
 		next, wanted := 0, true
 		err := g.decoder.GenerateAll(ctx, tokens, g.Sampling, func(i int, token int32) bool {
-			if ended[i] = slices.Contains(g.ends, token); !ended[i] {
+			ended[i] = slices.Contains(g.ends, token)
+			if !ended[i] {
 				added[i] = append(added[i], token)
 				ended[i] = len(added[i]) >= g.limit(len(tokens[i]))
 			}

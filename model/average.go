@@ -7,8 +7,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/espalier/espalier/internal/archive"
-	"github.com/espalier/espalier/internal/bitmask"
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/train/checkpoint"
 )
@@ -30,19 +28,16 @@ func Average(models ...*Model) (*Model, error) {
 		return nil, err
 	}
 	m.names, m.keepsLayout = names, true
-	return m, m.survey()
+	return m, m.findMatrices()
 }
 
 // SameMasks reports whether two models have pruned the same weights.
 func SameMasks(a, b *Model) (bool, error) {
 	for _, x := range a.matrices {
-		first, firstErr := archive.ReadMask(a.Weights, x.Info)
-		second, secondErr := archive.ReadMask(b.Weights, x.Info)
-		if err := errors.Join(firstErr, secondErr); err != nil {
+		first, firstErr := a.maskOrFull(x)
+		second, secondErr := b.maskOrFull(x)
+		if err := errors.Join(firstErr, secondErr); err != nil || !bytes.Equal(first.Bits, second.Bits) {
 			return false, err
-		}
-		if full := bitmask.Full(x.Matrix()); !bytes.Equal(cmp.Or(first, full).Bits, cmp.Or(second, full).Bits) {
-			return false, nil
 		}
 	}
 	return true, nil

@@ -65,7 +65,7 @@ func (c Calibration) notice(format string, args ...any) {
 	}
 }
 
-// usualWindows gives ten tokens for each input of the widest matrix. With fewer, a fit learns the sample by heart.
+// usualWindows gives ten tokens for each input of the widest matrix. With fewer, the refit overfits the sample.
 func usualWindows(shape family.Shape, context int) int {
 	return min(max(10*shape.Hidden/context, 32), 256)
 }
@@ -250,9 +250,11 @@ func (s sampler) readSentences(ctx context.Context) (found sample, err error) {
 	}
 	for tokens := 0; len(texts) > 0 && tokens < s.wanted(); texts = texts[1:] {
 		ids := s.Tokenizer.Encode(s.Prefix + texts[0])
-		if ids = ids[:min(len(ids), room)]; len(ids) == 0 {
+		if len(ids) == 0 {
 			continue
-		} else if name == "input" {
+		}
+		ids = ids[:min(len(ids), room)]
+		if name == "input" {
 			ids = s.Tokenizer.Template(ids)
 		}
 		tokens = s.add(&found, tokens, nn.Example{Tokens: map[string][]int32{name: ids}})

@@ -351,3 +351,15 @@ func TestShrinkingFindsWhatDoesNothing(t *testing.T) {
 		assert.Less(t, distance(t, m, mustOpen(t, saved(t, got, "out", SaveOptions{})), mustSample(t, m, someText(t)).examples), 1e-3, name)
 	}
 }
+
+func TestAFileOfOursIsPlannedWithoutItsWeights(t *testing.T) {
+	whole, options := mustOpen(t, variant("llama")), PruneOptions{Sparsity: 0.5}
+	want, err := PlanPrune(cpu(t), whole, options)
+	require.NoError(t, err)
+	m, err := Open(t.Context(), saved(t, whole, "export.safetensors", SaveOptions{}), Options{NoWeights: true})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, m.Close()) }()
+	got, err := PlanPrune(cpu(t), m, options)
+	require.NoError(t, err)
+	assert.Equal(t, want.Total, got.Total)
+}

@@ -70,7 +70,8 @@ func Evaluate(ctx context.Context, device kernels.Device, m *Model, text Data, o
 	if e, err = measure(ctx, device, dataset, options.MemoryLimit); err != nil {
 		return e, err
 	}
-	if e.Perplexity = math.Exp(e.Loss); math.IsNaN(e.Perplexity) || math.IsInf(e.Perplexity, 0) {
+	e.Perplexity = math.Exp(e.Loss)
+	if math.IsNaN(e.Perplexity) || math.IsInf(e.Perplexity, 0) {
 		return e, fmt.Errorf("the loss is %v: the model's weights are damaged, or its training diverged", e.Loss)
 	}
 	if shape.Task == family.Generate {

@@ -54,7 +54,8 @@ func importConfig(text []byte) (*family.Family, family.Model, error) {
 	}
 	var supported []string
 	for _, f := range families {
-		if supported = append(supported, f.Types...); !slices.Contains(f.Types, header.Type) {
+		supported = append(supported, f.Types...)
+		if !slices.Contains(f.Types, header.Type) {
 			continue
 		}
 		config, err := f.Import(header.Type, text)
@@ -72,9 +73,13 @@ func importConfig(text []byte) (*family.Family, family.Model, error) {
 }
 
 // Reconfigure returns a network of the same family, with some keys of its config changed. Every family has those of
-// [family.Sizes].
+// [family.Sizes]. With no changes, the result is a copy that has parameters of its own.
 func Reconfigure(network family.Model, changes map[string]any) (family.Model, error) {
 	kind, config := network.Describe()
+	f := familyOfKind(kind)
+	if f == nil {
+		return nil, fault.Input("a model of the kind %q is of no family that espalier knows, so it cannot be reconfigured", kind)
+	}
 	var keys map[string]any
 	text, err := json.Marshal(config)
 	if err == nil {
@@ -92,5 +97,5 @@ func Reconfigure(network family.Model, changes map[string]any) (family.Model, er
 	if text, err = json.Marshal(keys); err != nil {
 		return nil, err
 	}
-	return familyOfKind(kind).New(text)
+	return f.New(text)
 }

@@ -186,3 +186,12 @@ func TestTheStacksOfATranslatorMakeUpItsWholeNetwork(t *testing.T) {
 		assert.InDeltaSlice(t, want["logits"].values, logits.Float32s(), 1e-4, name)
 	}
 }
+
+type ownNetwork struct{ family.Model }
+
+func (ownNetwork) Describe() (kind string, config any) { return "mine", nil }
+
+func TestANetworkOfNoFamilyIsNotReconfigured(t *testing.T) {
+	_, err := Reconfigure(ownNetwork{}, nil)
+	assert.ErrorContains(t, err, `the kind "mine"`)
+}

@@ -71,7 +71,7 @@ func openFolder(ctx context.Context, f folder, options Options) (*Model, error) 
 	if err != nil {
 		return nil, err
 	}
-	kind, network, err := importConfig(jsonText(config))
+	modelFamily, network, err := importConfig(jsonText(config))
 	if err != nil {
 		return nil, fault.Input("%s of %s: %w", configFile, f.name, err)
 	}
@@ -83,12 +83,13 @@ func openFolder(ctx context.Context, f folder, options Options) (*Model, error) 
 			return nil, err
 		}
 	}
-	if m.Network = network; !options.NoWeights {
+	m.Network = network
+	if !options.NoWeights {
 		file, err := f.openWeights(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if err := m.importWeights(kind, file); err != nil {
+		if err := m.importWeights(modelFamily, file); err != nil {
 			return nil, errors.Join(fault.Input("the weights of %s: %w", f.name, err), file.Close())
 		}
 	}
@@ -100,15 +101,15 @@ func openFolder(ctx context.Context, f folder, options Options) (*Model, error) 
 
 // openWeights opens the one file, or all the shards as one.
 func (f folder) openWeights(ctx context.Context) (_ *safetensors.File, err error) {
-	whole, absent := f.path(ctx, weightsFile)
-	if absent == nil {
+	whole, wholeErr := f.path(ctx, weightsFile)
+	if wholeErr == nil {
 		return safetensors.Open(whole)
-	} else if !errors.Is(absent, fs.ErrNotExist) {
-		return nil, absent
+	} else if !errors.Is(wholeErr, fs.ErrNotExist) {
+		return nil, wholeErr
 	}
 	text, err := f.read(ctx, indexFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w; pytorch_model.bin is not read, but save_pretrained in transformers turns it into %s", absent, weightsFile)
+		return nil, fmt.Errorf("%w; pytorch_model.bin is not read, but save_pretrained in transformers turns it into %s", wholeErr, weightsFile)
 	} else if err != nil {
 		return nil, err
 	}

@@ -31,10 +31,10 @@ type matrix struct {
 
 const unknownAxis = -1
 
-func (x matrix) isOutside() bool { return x.role != block }
+func (x matrix) isOutsideBlocks() bool { return x.role != block }
 
-// survey finds the model's matrices, and their masks.
-func (m *Model) survey() error {
+// findMatrices lists the model's matrices, and their masks.
+func (m *Model) findMatrices() error {
 	if m.Network == nil {
 		if err := m.guessMatrices(); err != nil {
 			return err
@@ -144,4 +144,13 @@ func (m *Model) mask(name string) (mask *bitmask.Mask, stored bool, err error) {
 	}
 	mask, err = archive.NonZero(m.Weights, name)
 	return mask, false, err
+}
+
+// maskOrFull returns a matrix's mask, or if it has none one that keeps every weight.
+func (m *Model) maskOrFull(x matrix) (*bitmask.Mask, error) {
+	mask, err := archive.ReadMask(m.Weights, x.Info)
+	if mask == nil && err == nil {
+		mask = bitmask.Full(x.Matrix())
+	}
+	return mask, err
 }

@@ -69,7 +69,7 @@ func Open(ctx context.Context, name string, options Options) (*Model, error) {
 	if options.NoWeights {
 		return m, nil
 	}
-	if err := m.survey(); err != nil {
+	if err := m.findMatrices(); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", m.Path, err), m.Close())
 	}
 	return m, nil

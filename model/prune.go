@@ -57,7 +57,7 @@ func Prune(ctx context.Context, device kernels.Device, m *Model, options PruneOp
 	}
 	var weights *safetensors.File
 	if report.Method == calibrate.Magnitude {
-		weights, err = m.pruneByRank(ctx, device, chosen, config, options.MemoryLimit, &report)
+		weights, err = m.pruneByScore(ctx, device, chosen, config, options.MemoryLimit, &report)
 	} else {
 		weights, err = m.pruneByCalibration(ctx, device, chosen, options, &report)
 	}
@@ -65,16 +65,18 @@ func Prune(ctx context.Context, device kernels.Device, m *Model, options PruneOp
 		return nil, report, err
 	}
 	pruned := m.withWeights(weights)
-	pruned.keepsLayout = m.bare != nil || len(m.names) == 1 && m.names[0] == m.Path && m.folder == nil && !archive.IsCheckpoint(m.Weights)
+	openedAsFile := len(m.names) == 1 && m.names[0] == m.Path && m.folder == nil
+	pruned.keepsLayout = m.bare != nil || openedAsFile && !archive.IsCheckpoint(m.Weights)
 	census, err := Inspect(pruned)
-	if report.OverallSparsity = census.OverallSparsity; err == nil && report.Method != calibrate.Magnitude {
+	report.OverallSparsity = census.OverallSparsity
+	if err == nil && report.Method != calibrate.Magnitude {
 		report.Bytes, err = compareSizes(m, pruned)
 	}
 	return pruned, report, err
 }
 
-// pruneByRank holds only the new masks.
-func (m *Model) pruneByRank(
+// pruneByScore is the method magnitude, by any criterion. It holds only the new masks in memory.
+func (m *Model) pruneByScore(
 	ctx context.Context, device kernels.Device, chosen []matrix, config prune.Config, memoryLimit int64, report *PruneReport,
 ) (*safetensors.File, error) {
 	config.Include, config.Exclude = nil, nil

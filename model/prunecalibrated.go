@@ -25,14 +25,14 @@ type Change[T int64 | float64] struct {
 	After  T `json:"after"`
 }
 
-// ChooseMethod returns the method by which [Prune] would prune m. That is magnitude, in place of auto, for weights that
-// cannot be run and for settings that only ranking has, unless there is text that would then go unused.
+// ChooseMethod returns the method by which [Prune] would prune m. Auto becomes magnitude if m cannot be run, or if a
+// setting is one of [RankingOnly]. If calibration text was given, either of those is an error instead.
 func (o PruneOptions) ChooseMethod(m *Model) (calibrate.Method, error) {
 	if _, err := o.config(); err != nil {
 		return 0, err
 	}
-	_, unknown := m.Shape()
-	obstacle := cmp.Or(unknown, RankingOnly(o.Config))
+	_, shapeErr := m.Shape()
+	obstacle := cmp.Or(shapeErr, RankingOnly(o.Config))
 	switch hasText := o.Calibration.Text != "" || o.Calibration.Windows != 0; {
 	case o.Method == calibrate.Magnitude && hasText:
 		return 0, fault.Input("the method magnitude reads no text: leave out --calibration and --calibration-windows, or choose another")
@@ -44,7 +44,7 @@ func (o PruneOptions) ChooseMethod(m *Model) (calibrate.Method, error) {
 	return o.Method, obstacle
 }
 
-// RankingOnly names a setting that no method which calibrates has, if there is one.
+// RankingOnly returns an error that names a setting of c which only the method magnitude supports, or nil if it has none.
 func RankingOnly(c prune.Config) error {
 	var setting string
 	switch {
@@ -82,10 +82,11 @@ func (m *Model) pruneByCalibration(ctx context.Context, device kernels.Device, c
 	if _, err := PlanPrune(device, m, o); err != nil { // This refuses a bad goal before any text is written.
 		return nil, err
 	}
-	if report.Event.Scope = prune.Module; report.Method == calibrate.Auto {
+	report.Event.Scope = prune.Module
+	if report.Method == calibrate.Auto {
 		report.Event.Scope = cmp.Or(o.Scope, prune.Global)
 	}
-	if unchanged, reached, err := m.asItIs(chosen, goal, *report); err != nil || reached {
+	if unchanged, reached, err := m.reportUnchanged(chosen, goal, *report); err != nil || reached {
 		*report = unchanged
 		return m.Weights, err
 	}
@@ -116,8 +117,8 @@ func (m *Model) pruneByCalibration(ctx context.Context, device kernels.Device, c
 	return weights, err
 }
 
-// asItIs reports on the masks that the model has, and whether they are as sparse as the goal. Nothing is then refitted.
-func (m *Model) asItIs(chosen []matrix, goal calibrate.Goal, report PruneReport) (_ PruneReport, reached bool, err error) {
+// reportUnchanged reports on the masks that the model has, and whether they are as sparse as the goal. Nothing is then refitted.
+func (m *Model) reportUnchanged(chosen []matrix, goal calibrate.Goal, report PruneReport) (_ PruneReport, reached bool, err error) {
 	for _, x := range chosen {
 		if err := m.reportMask(&report, x, func() (*bitmask.Mask, error) { return m.maskOrFull(x) }); err != nil {
 			return report, false, err
@@ -131,14 +132,6 @@ func (m *Model) asItIs(chosen []matrix, goal calibrate.Goal, report PruneReport)
 		reached = !isShort(prune.TensorReport{Weights: report.Weights, Pruned: report.Pruned})
 	}
 	return report, reached && goal.Pattern == prune.Pattern{} && len(goal.Overrides) == 0, nil
-}
-
-func (m *Model) maskOrFull(x matrix) (*bitmask.Mask, error) {
-	mask, err := archive.ReadMask(m.Weights, x.Info)
-	if mask == nil && err == nil {
-		mask = bitmask.Full(x.Matrix())
-	}
-	return mask, err
 }
 
 func (c Calibration) options(method calibrate.Method, memoryLimit int64) calibrate.Options {
@@ -189,12 +182,12 @@ func (s sample) compare(ctx context.Context, device kernels.Device, before, afte
 // PlanPrune returns the most memory that [Prune] needs on a device at once, by a method that calibrates. The model needs
 // no weights, and no text is read.
 func PlanPrune(target kernels.Target, m *Model, o PruneOptions) (nn.Plan, error) {
-	examples, err := o.Calibration.standIn(m)
+	examples, err := o.Calibration.worstCase(m)
 	if err != nil {
 		return nn.Plan{}, err
 	}
 	var chosen []matrix
-	if m.Weights != nil {
+	if len(m.matrices) > 0 { // Options.NoWeights lists none, and the plan is then for all the blocks.
 		config, err := o.config()
 		if err == nil {
 			chosen, _, err = m.choose(config)
@@ -206,8 +199,8 @@ func PlanPrune(target kernels.Target, m *Model, o PruneOptions) (nn.Plan, error)
 	return calibrate.Plan(target, m.Network, examples, o.goal(chosen), calibrate.Options{Method: o.Method})
 }
 
-// standIn returns the fullest batch and the longest example, for a plan.
-func (c Calibration) standIn(m *Model) ([]nn.Example, error) {
+// worstCase returns made-up examples for a plan: a batch with the most of them, and the longest one.
+func (c Calibration) worstCase(m *Model) ([]nn.Example, error) {
 	shape, err := m.Shape()
 	if err == nil {
 		c, err = c.resolved(m)

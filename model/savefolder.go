@@ -153,7 +153,7 @@ func (m *Model) folderFiles(dtype safetensors.DType) (map[string][]byte, error) 
 			return nil, err
 		}
 		before = f.Export(original)
-	} else if err := m.describeTokens(f, changes, files); err != nil {
+	} else if err := m.addTokenSettings(f, changes, files); err != nil {
 		return nil, err
 	}
 	for _, key := range []string{"dtype", "torch_dtype"} {
@@ -179,8 +179,8 @@ func (m *Model) folderFiles(dtype safetensors.DType) (map[string][]byte, error) 
 	return files, err
 }
 
-// describeTokens adds what transformers must be told of a model that espalier trained from scratch.
-func (m *Model) describeTokens(f *family.Family, config map[string]any, files map[string][]byte) error {
+// addTokenSettings adds what transformers must be told of a model that espalier trained from scratch.
+func (m *Model) addTokenSettings(f *family.Family, config map[string]any, files map[string][]byte) error {
 	config["model_type"] = f.Types[0]
 	text, err := m.Tokenizer()
 	if err != nil {

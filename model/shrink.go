@@ -37,9 +37,9 @@ type ShrinkReport struct {
 // Shrink returns an ordinary smaller model: m without some of its neurons, heads and layers, and with the rest refitted.
 // The result reads what has not changed from m's files.
 func Shrink(ctx context.Context, device kernels.Device, m *Model, o ShrinkOptions) (_ *Model, report ShrinkReport, err error) {
-	standIn, err := o.Calibration.standIn(m)
+	examples, err := o.Calibration.worstCase(m)
 	if err == nil {
-		_, err = calibrate.PlanShrink(device, m.Network, standIn, o.ShrinkGoal) // This refuses a bad goal before any text is written.
+		_, err = calibrate.PlanShrink(device, m.Network, examples, o.ShrinkGoal) // This refuses a bad goal before any text is written.
 	}
 	if err != nil {
 		return nil, report, err
@@ -102,7 +102,7 @@ func (m *Model) withNetwork(shrunk *calibrate.Shrunk) (*Model, error) {
 	if smaller.Files, err = withLayerTypes(m.Files, shrunk.Layers[0]); err != nil {
 		return nil, err
 	}
-	return smaller, smaller.survey()
+	return smaller, smaller.findMatrices()
 }
 
 // withLayerTypes leaves config.json's list of the kinds of layer, if it has one, with those that are kept.

@@ -50,18 +50,18 @@ func Masks(ctx context.Context, name string) (prune.Source[bool], error) {
 	})
 }
 
-// source opens the model anew for each round of its matrices, and leaves its files to the garbage collector, so that
-// nothing has to be closed when a run ends.
+// source opens the model again whenever a matrix is asked for a second time, so each prune sees the file as it is then.
+// The last one is left to the garbage collector, so that nothing has to be closed when a run ends.
 func source[T float32 | bool](ctx context.Context, name string, read func(*Model, *nn.Parameter) ([]T, error)) (prune.Source[T], error) {
 	m, err := open(ctx, name, Options{})
 	if err != nil {
 		return prune.Source[T]{}, err
 	}
-	var ranks sync.Mutex
+	var guard sync.Mutex // The ranks of one process share a source.
 	seen := map[string]bool{}
 	return prune.Source[T]{Name: name, Read: func(p *nn.Parameter) ([]T, error) {
-		ranks.Lock()
-		defer ranks.Unlock()
+		guard.Lock()
+		defer guard.Unlock()
 		if seen[p.Name()] {
 			again, err := open(context.WithoutCancel(ctx), name, Options{})
 			if err = errors.Join(err, m.Close()); err != nil {

@@ -101,7 +101,8 @@ func (b *benchFlags) start(dev kernels.Device, pruning prune.Config, training bo
 		}
 		options.Group = w.group
 	}
-	if w.Session = nn.NewSession(dev, model.Parameters(), options); training {
+	w.Session = nn.NewSession(dev, model.Parameters(), options)
+	if training {
 		w.batch = recipe.RandomText{Shape: model.Shape(), Length: b.length}.Batch(b.seed, b.batchTokens)
 		rank, size := b.world.Rank(), b.world.Size()
 		w.own = w.batch[rank*len(w.batch)/size : (rank+1)*len(w.batch)/size]
@@ -164,9 +165,9 @@ func (w *workload) sent() int64 {
 
 var peakResident = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
-// outside returns the memory in use as the driver or the system sees it, and its peak so far. Only Linux
+// outsideMemory returns the memory in use as the driver or the system sees it, and its peak so far. Only Linux
 // keeps a peak, and only of a process's own memory: elsewhere it is the figure now.
-func outside(dev kernels.Device) (now, peak int64, err error) {
+func outsideMemory(dev kernels.Device) (now, peak int64, err error) {
 	memory, err := dev.Memory()
 	if err != nil || dev.Info().Kind == "cuda" {
 		return memory.Outside, memory.Outside, err

@@ -59,12 +59,12 @@ func (b *footprintBench) run(cmd *cobra.Command, asJSON bool) error {
 		return err
 	}
 	info := target.Info()
-	contenders, err := b.contenders(cmd, "step", b.device, info)
+	programs, err := b.programs(cmd, "step", b.device, info)
 	if err != nil {
 		return err
 	}
 	for i := range points {
-		if err := b.measure(cmd, contenders, info.Kind, &points[i]); err != nil {
+		if err := b.measure(cmd, programs, info.Kind, &points[i]); err != nil {
 			return err
 		}
 	}
@@ -85,12 +85,16 @@ func (b *footprintBench) run(cmd *cobra.Command, asJSON bool) error {
 	}))
 }
 
-func (b *footprintBench) measure(cmd *cobra.Command, contenders []contender, kind string, point *footprint) error {
-	for i, c := range contenders {
+func (b *footprintBench) measure(cmd *cobra.Command, programs []benchProgram, kind string, point *footprint) error {
+	for i, c := range programs {
 		note(cmd, "%s at sparsity %s", c.name, show.Percent(point.Sparsity))
 		var step stepResult
+		sparsityFlag := "--sparsity" // the peer's
+		if i == 0 {
+			sparsityFlag = "--untimed-steps 1 --start-sparsity"
+		}
 		err := c.run(cmd, &step, fmt.Sprintf("%s %v --steps 1 --preset %s --batch-tokens %d --length %d --seed %d",
-			[]string{"--untimed-steps 1 --start-sparsity", "--sparsity"}[i], point.Sparsity, b.preset, b.batchTokens, b.length, b.seed))
+			sparsityFlag, point.Sparsity, b.preset, b.batchTokens, b.length, b.seed))
 		switch {
 		case err != nil:
 			return err

@@ -103,7 +103,8 @@ func (b *kernelsBench) run(cmd *cobra.Command, dev kernels.Device, only *regexp.
 	if _, err := profilerOf(dev); err != nil {
 		return r, err
 	}
-	switch b.rehearse = b.rehearse || simulated(info); {
+	b.rehearse = b.rehearse || simulated(info)
+	switch {
 	case simulated(info) && os.Getenv("ESPALIER_SIM_DRY") != "1":
 		return r, fault.Input("the simulator has no speeds, and can only rehearse: start it with simenv --dry")
 	case b.rehearse && b.plot.path != "":

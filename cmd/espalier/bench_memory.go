@@ -60,16 +60,16 @@ func (b *memoryBench) run(cmd *cobra.Command, asJSON bool) error {
 		return err
 	}
 	info := target.Info()
-	contenders, err := b.contenders(cmd, "prune", b.device, info)
+	programs, err := b.programs(cmd, "prune", b.device, info)
 	if err != nil {
 		return err
 	}
-	if len(contenders) > 1 {
-		contenders[1].command = append(contenders[1].command, "--stop-bytes", fmt.Sprint(b.peerLimit))
+	if len(programs) > 1 {
+		programs[1].command = append(programs[1].command, "--stop-bytes", fmt.Sprint(b.peerLimit))
 	}
 	var runs []memoryRun
 	var failures []error // The peer's, which leave our own figures worth showing.
-	for i, c := range contenders {
+	for i, c := range programs {
 		for _, scope := range []string{"global", "module"} {
 			note(cmd, "%s, %s: %d rounds", c.name, scope, b.rounds)
 			run, err := b.measure(cmd, c, scope)
@@ -106,7 +106,7 @@ func (r memoryRun) flat(info kernels.Info) bool {
 	return 100*r.GrowthBytes < r.StartBytes
 }
 
-func (b *memoryBench) measure(cmd *cobra.Command, c contender, scope string) (memoryRun, error) {
+func (b *memoryBench) measure(cmd *cobra.Command, c benchProgram, scope string) (memoryRun, error) {
 	run := memoryRun{Program: c.name, Scope: scope}
 	c.name += ", " + scope
 	err := c.run(cmd, &run, fmt.Sprintf("--scope %s --preset %s --rounds %d --amount %v --train-steps %d --batch-tokens %d --length %d --seed %d",

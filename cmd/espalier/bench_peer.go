@@ -25,20 +25,20 @@ func (p *peerFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&p.peer, "peer", "", "the peer's script `FILE` (default: bench/torch_peer.py, here or beside bin/)")
 }
 
-// A contender is a program that takes the flags of one of the benchmarks. Each run has a process of its own, so
+// A benchProgram is a program that takes the flags of one of the benchmarks. Each run has a process of its own, so
 // that none inherits another's memory.
-type contender struct {
+type benchProgram struct {
 	name                 string
 	command, environment []string
 }
 
-// contenders returns ours, and then the peer if there is one.
-func (p *peerFlags) contenders(cmd *cobra.Command, benchmark string, on deviceFlags, info kernels.Info) ([]contender, error) {
+// programs returns ours, and then the peer if there is one.
+func (p *peerFlags) programs(cmd *cobra.Command, benchmark string, on deviceFlags, info kernels.Info) ([]benchProgram, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	ours := contender{name: "espalier", command: []string{
+	ours := benchProgram{name: "espalier", command: []string{
 		self, "bench", benchmark, "--json", "--device", on.name, "--threads", fmt.Sprint(on.threads), "--precision", info.Precision.String(),
 	}}
 	if on.memoryLimit > 0 {
@@ -46,7 +46,7 @@ func (p *peerFlags) contenders(cmd *cobra.Command, benchmark string, on deviceFl
 	}
 	if p.python == "" {
 		note(cmd, "PyTorch is left out: to compare, give --python")
-		return []contender{ours}, nil
+		return []benchProgram{ours}, nil
 	}
 	if _, err := exec.LookPath(p.python); err != nil {
 		return nil, fault.Input("--python: %w", err)
@@ -55,12 +55,12 @@ func (p *peerFlags) contenders(cmd *cobra.Command, benchmark string, on deviceFl
 	if err != nil {
 		return nil, err
 	}
-	theirs := contender{name: "PyTorch", command: []string{p.python, script, benchmark, "--precision", info.Precision.String()}}
+	theirs := benchProgram{name: "PyTorch", command: []string{p.python, script, benchmark, "--precision", info.Precision.String()}}
 	if info.Kind != "cuda" {
 		// With the low threshold, a tensor that is freed goes back to the system.
 		theirs.environment = []string{"CUDA_VISIBLE_DEVICES=", "MALLOC_MMAP_THRESHOLD_=65536", fmt.Sprint("OMP_NUM_THREADS=", max(1, info.Threads))}
 	}
-	return []contender{ours, theirs}, nil
+	return []benchProgram{ours, theirs}, nil
 }
 
 func (p *peerFlags) findPeer(self string) (string, error) {
@@ -78,7 +78,7 @@ func (p *peerFlags) findPeer(self string) (string, error) {
 }
 
 // run gives the program more flags, and reads the JSON of its last line into result.
-func (c contender) run(cmd *cobra.Command, result any, flags string) error {
+func (c benchProgram) run(cmd *cobra.Command, result any, flags string) error {
 	child := exec.Command(c.command[0], slices.Concat(c.command[1:], strings.Fields(flags))...)
 	child.Env, child.Stderr = append(os.Environ(), c.environment...), cmd.ErrOrStderr()
 	output, err := child.Output()

@@ -86,11 +86,11 @@ func newBenchPruneCommand() *cobra.Command {
 	return cmd
 }
 
-// byHand is a schedule that gives every matrix a mask, and is never due.
-var byHand = prune.OneShot{Final: 0.5, Step: math.MaxInt32}
+// manualSchedule is a schedule that gives every matrix a mask, and is never due.
+var manualSchedule = prune.OneShot{Final: 0.5, Step: math.MaxInt32}
 
 func (b *pruneBench) run(dev kernels.Device, scope prune.Scope) (r pruneResult, err error) {
-	w, err := b.start(dev, prune.Config{Scope: scope, Schedule: byHand}, b.trainSteps > 0)
+	w, err := b.start(dev, prune.Config{Scope: scope, Schedule: manualSchedule}, b.trainSteps > 0)
 	if err != nil {
 		return r, err
 	}
@@ -135,7 +135,7 @@ func (b *pruneBench) run(dev kernels.Device, scope prune.Scope) (r pruneResult, 
 	if err != nil {
 		return r, err
 	}
-	_, peak, err := outside(dev)
+	_, peak, err := outsideMemory(dev)
 	r.Weights, r.Sparsity, r.PeakBytes = report.Weights, report.Sparsity, max(peak-r.StartBytes, slices.Max(r.Held))
 	return r, err
 }

@@ -88,7 +88,7 @@ func (b stepBench) show(own rank, asJSON bool) (err error) {
 
 func (b *stepBench) run(dev kernels.Device) (r stepResult, err error) {
 	r.benchHeader = newBenchHeader(dev.Info())
-	before, _, err := outside(dev)
+	before, _, err := outsideMemory(dev)
 	if err != nil {
 		return r, err
 	}
@@ -132,7 +132,7 @@ func (b *stepBench) run(dev kernels.Device) (r stepResult, err error) {
 	if err != nil {
 		return r, err
 	}
-	_, peak, err := outside(dev)
+	_, peak, err := outsideMemory(dev)
 	r.PeakBytes, r.DeviceBytes = peak-before, plan.Device
 	return r, err
 }

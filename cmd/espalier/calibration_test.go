@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -115,4 +117,34 @@ func TestASweepComparesMethods(t *testing.T) {
 	assert.Contains(t, u.read("trained/sparsegpt-module-0.5-seed1/log.txt"), "by the method sparsegpt")
 	assert.Contains(t, u.read("trained/magnitude-module-0.5-seed1/log.txt"), "schedule cubic")
 	assert.Contains(t, u.run(trained+" --dry-run").stdout, "nothing is left")
+}
+
+func TestASweepThatDoesNotTrainRefusesWhatOnlyTrainingReads(t *testing.T) {
+	u := newUser(t).withModels()
+	const line = "sweep --init llama --methods wanda --valid-text text.txt --out out --dry-run "
+	u.write("pruned.toml", "[pruned]\npattern = \"2:4\"\n")
+	u.write("model.toml", "[model]\nlayers = 1\n")
+	u.write("plain.toml", "pattern = \"2:4\"\n")
+	assert.Contains(t, u.refused(line+"--config pruned.toml"), "[pruned] of --config would have no effect")
+	assert.Contains(t, u.refused(line+"--config model.toml"), "[model] of --config would have no effect")
+	assert.Contains(t, u.refused(line+"--distill"), "--distill would have no effect")
+	assert.Contains(t, u.run(line+"--config plain.toml --seed 2 --threads 1").stdout, "pruning wanda-module-0.5-seed2")
+}
+
+func TestRecoverKeepsAFileThatAppearsWhileItTrains(t *testing.T) {
+	u := newUser(t).withModels()
+	require.NoError(t, syscall.Mkfifo(u.path("pipe.txt"), 0o600))
+	text := u.read("text.txt")
+	go func() {
+		// The pipe opens once recover reads it, which is after its first check of the output.
+		pipe, err := os.OpenFile(u.path("pipe.txt"), os.O_WRONLY, 0)
+		if assert.NoError(t, err) {
+			assert.NoError(t, os.WriteFile(u.path("out.safetensors"), []byte("mine"), 0o600))
+			_, err = pipe.WriteString(text)
+			assert.NoError(t, errors.Join(err, pipe.Close()))
+		}
+	}()
+	said := u.expect(statusBadInput, "recover llama out.safetensors --teacher llama --text pipe.txt --tokens 128 --batch-tokens 64", "")
+	assert.Contains(t, said.stderr, "--overwrite")
+	assert.Equal(t, "mine", u.read("out.safetensors"))
 }

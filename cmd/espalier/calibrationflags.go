@@ -51,8 +51,8 @@ func unfinishedDir(out string) (string, error) {
 	return absolute + ".partial", err
 }
 
-// calibrating has change make a model, with progress, and saves it as out. After a signal the same command resumes.
-func calibrating(
+// calibrateAndSave runs change with a progress bar, and saves its model as out. After a signal the same command resumes.
+func calibrateAndSave(
 	cmd *cobra.Command, c *model.Calibration, out string, saving model.SaveOptions, change func(context.Context) (*model.Model, error),
 ) (err error) {
 	if c.Dir, err = unfinishedDir(out); err != nil {
@@ -63,7 +63,8 @@ func calibrating(
 	ctx, stop := untilSignal()
 	defer stop()
 	changed, err := change(ctx)
-	if progress.close(); err == nil {
+	progress.close()
+	if err == nil {
 		err = model.Save(ctx, changed, out, saving)
 	}
 	if errors.Is(err, context.Canceled) {

@@ -17,7 +17,7 @@ func newCorpusCommand(name, summary string, corpus dataset.Corpus) *cobra.Comman
 	cmd.Flags().StringVar(&corpus.Source, "mirror", corpus.Source, "the `URL` of a folder with the same files")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		result(cmd, "%s\n", corpus.Credit)
-		err := corpus.Fetch(cmd.Context(), *dir, func(text string) { note(cmd, "%s", text) })
+		err := corpus.Fetch(cmd.Context(), *dir, noticesOf(cmd))
 		if err == nil {
 			result(cmd, "%d files are in %s, and their SHA-256 checksums match; train reads them as they are", len(corpus.Files), *dir)
 		}

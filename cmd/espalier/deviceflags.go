@@ -27,9 +27,12 @@ func (d *deviceFlags) register(flags *pflag.FlagSet) {
 
 func (d *deviceFlags) registerChip(flags *pflag.FlagSet) {
 	flags.StringVar(&d.name, "device", "auto", "the `DEVICE` to use: auto, cpu, cuda or cuda:N")
-	flags.Var(option.Choice(&d.precision, kernels.AutoPrecision, kernels.BF16, kernels.FP16, kernels.FP32), "precision",
-		"the arithmetic of matrix products")
+	registerPrecision(flags, &d.precision, "the arithmetic of matrix products")
 	flags.Var(option.Count(&d.threads, 0), "threads", "threads on the CPU (default: one for each core)")
+}
+
+func registerPrecision(flags *pflag.FlagSet, precision *kernels.Precision, usage string) {
+	flags.Var(option.Choice(precision, kernels.AutoPrecision, kernels.BF16, kernels.FP16, kernels.FP32), "precision", usage)
 }
 
 func (d *deviceFlags) options() []device.Option {
@@ -50,11 +53,11 @@ func (d *deviceFlags) openOn(cmd *cobra.Command, world *ranks.World) (kernels.De
 	if err != nil {
 		return nil, err
 	}
-	note(cmd, "device: %s", describeDevice(dev.Info()))
+	note(cmd, "device: %s", formatDevice(dev.Info()))
 	return dev, nil
 }
 
-func describeDevice(info kernels.Info) string {
+func formatDevice(info kernels.Info) string {
 	text := fmt.Sprintf("%s (%s, %s kernels, %s", info.Kind, info.Name, info.Kernels, info.Precision)
 	if info.Threads > 0 {
 		text += fmt.Sprintf(", threads: %d", info.Threads)

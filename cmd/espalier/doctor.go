@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/espalier/espalier/cmd/espalier/internal/option"
 	"github.com/espalier/espalier/cuda"
 	"github.com/espalier/espalier/internal/nccl"
 	"github.com/espalier/espalier/internal/units"
@@ -23,8 +22,7 @@ func newDoctorCommand() *cobra.Command {
 	environment := cmd.Flags().Bool("env", false, "print only the environment for building with -tags cuda, ready for eval")
 	check := cmd.Flags().Bool("check", false, "also test every kernel of each GPU against the reference")
 	var precision kernels.Precision
-	cmd.Flags().Var(option.Choice(&precision, kernels.AutoPrecision, kernels.BF16, kernels.FP16, kernels.FP32), "precision",
-		"the arithmetic of the kernels that --check tests")
+	registerPrecision(cmd.Flags(), &precision, "the arithmetic of the kernels that --check tests")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *environment {
 			return printBuildEnvironment(cmd)

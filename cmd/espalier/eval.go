@@ -38,14 +38,14 @@ func newEvalCommand() *cobra.Command {
 			if *asJSON {
 				return show.JSON(cmd.OutOrStdout(), e)
 			}
-			result(cmd, "%s", describeEvaluation(e))
+			result(cmd, "%s", formatEvaluation(e))
 			return nil
 		})
 	}
 	return cmd
 }
 
-func describeEvaluation(e model.Evaluation) string {
+func formatEvaluation(e model.Evaluation) string {
 	if e.Accuracy != nil {
 		return fmt.Sprintf("accuracy %s on %s texts (%.4f nats each)", show.Percent(*e.Accuracy), show.Count(e.Tokens), e.Loss)
 	}

@@ -59,7 +59,9 @@ func (v flagValues) without(names ...string) flagValues {
 }
 
 func (v flagValues) only(names ...string) flagValues {
-	return v.without(slices.Collect(maps.Keys(v.without(names...)))...)
+	chosen := maps.Clone(v)
+	maps.DeleteFunc(chosen, func(name string, _ []string) bool { return !slices.Contains(names, name) })
+	return chosen
 }
 
 func (v flagValues) arguments() []string {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"io"
 	"os"
 	"strings"
@@ -127,11 +126,9 @@ func (f *generateFlags) run(cmd *cobra.Command, name string) error {
 
 // printContinuations prints JSON, since a text may have line breaks of its own.
 func printContinuations(cmd *cobra.Command, generator *generate.Generator, prompts []string) error {
-	out := json.NewEncoder(cmd.OutOrStdout())
-	out.SetEscapeHTML(false)
 	for text, err := range generator.GenerateAll(cmd.Context(), prompts) {
 		if err == nil {
-			err = out.Encode(map[string]string{"prompt": prompts[0], "text": text})
+			err = show.JSON(cmd.OutOrStdout(), map[string]string{"prompt": prompts[0], "text": text})
 		}
 		if err != nil {
 			return err

@@ -34,7 +34,7 @@ func main() {
 		err = results.err
 	}
 	if err != nil && !errors.As(err, new(reported)) {
-		deferToFirst()
+		waitForRankZero()
 		showError(err)
 	}
 	os.Exit(exitStatus(err))

@@ -47,7 +47,7 @@ func runPlan(cmd *cobra.Command, flags *trainFlags, spread *rankFlags, asJSON bo
 		return err
 	}
 	info := target.Info()
-	note(cmd, "device: %s", describeDevice(info))
+	note(cmd, "device: %s", formatDevice(info))
 
 	load := resolved.Load
 	if resolved.Data == (model.Data{}) {

@@ -60,7 +60,8 @@ func (p *progress) calibration(c calibrate.Progress) {
 		p.bar = p.newBar(c.Total)
 	}
 	p.bar.Describe(text)
-	if _ = p.bar.Set(c.Done); c.Done == c.Total {
+	_ = p.bar.Set(c.Done)
+	if c.Done == c.Total {
 		p.bar = nil
 	}
 }

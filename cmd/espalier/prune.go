@@ -18,7 +18,7 @@ import (
 // oneShotFlags are those of prune.
 type oneShotFlags struct {
 	options    model.PruneOptions
-	method     methodFlags
+	selection  selectionFlags
 	saving     model.SaveOptions
 	where      deviceFlags
 	seed       uint64
@@ -53,7 +53,7 @@ func newPruneCommand() *cobra.Command {
 
 func (f *oneShotFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	f.method.register(flags)
+	f.selection.register(flags)
 	flags.Lookup("scope").DefValue = ""
 	flags.Lookup("scope").Usage += " (default: global for the method auto, else module)"
 	registerMethod(flags, &f.options.Method, "how to choose the weights and refit the rest")
@@ -78,8 +78,8 @@ func (f *oneShotFlags) resolve(cmd *cobra.Command) error {
 	if flags.Changed("criterion") && !flags.Changed("method") {
 		o.Method = calibrate.Magnitude
 	}
-	o.Sparsity, o.MemoryLimit = f.method.sparsity, f.where.memoryLimit
-	if o.Config, err = f.method.resolve(cmd, f.seed); err != nil || f.method.hasGoal(flags) {
+	o.Sparsity, o.MemoryLimit = f.selection.sparsity, f.where.memoryLimit
+	if o.Config, err = f.selection.resolve(cmd, f.seed); err != nil || f.selection.hasGoal(flags) {
 		return err
 	}
 	if o.Masks.Read == nil {
@@ -94,11 +94,14 @@ func (f *oneShotFlags) chooseMethod(cmd *cobra.Command, m *model.Model) (calibra
 	if err != nil || method != calibrate.Magnitude {
 		return method, err
 	}
-	if _, cannotRun := m.Shape(); f.options.Method != method {
-		if why := cmp.Or(model.RankingOnly(f.options.Config), cannotRun); cmd.Flags().Changed("method") {
-			return method, why
-		} else if model.RankingOnly(f.options.Config) == nil {
-			note(cmd, "the method is magnitude, which harms a model far more than calibration does: %v", why)
+	if f.options.Method == calibrate.Auto { // which has fallen back to magnitude
+		_, shapeErr := m.Shape()
+		settingErr := model.RankingOnly(f.options.Config)
+		if cmd.Flags().Changed("method") {
+			return method, cmp.Or(settingErr, shapeErr)
+		}
+		if settingErr == nil {
+			note(cmd, "the method is magnitude, which harms a model far more than calibration does: %v", shapeErr)
 		}
 	}
 	return method, refuseUnused(cmd.Flags(), "with the method magnitude", calibrationReading...)
@@ -117,12 +120,13 @@ func (f *oneShotFlags) run(cmd *cobra.Command, dev kernels.Device, m *model.Mode
 		pruned, report, err = model.Prune(ctx, dev, m, f.options)
 		return pruned, err
 	}
-	if method != calibrate.Magnitude {
-		err = calibrating(cmd, &f.options.Calibration, out, f.saving, change)
-	} else if pruned, failed := change(cmd.Context()); failed != nil {
-		return failed
+	if method == calibrate.Magnitude {
+		var pruned *model.Model
+		if pruned, err = change(cmd.Context()); err == nil {
+			err = saveModel(pruned, out, f.saving)
+		}
 	} else {
-		err = saveModel(pruned, out, f.saving)
+		err = calibrateAndSave(cmd, &f.options.Calibration, out, f.saving, change)
 	}
 	if err != nil {
 		return err
@@ -150,7 +154,7 @@ func (f *oneShotFlags) plan(cmd *cobra.Command, name string) (err error) {
 	if err != nil {
 		return err
 	}
-	note(cmd, "device: %s", describeDevice(target.Info()))
+	note(cmd, "device: %s", formatDevice(target.Info()))
 	noteModel(cmd, m.Network)
 	plan, err := model.PlanPrune(target, m, f.options)
 	switch limit := f.where.memoryLimit; {

@@ -15,17 +15,17 @@ import (
 	"github.com/espalier/espalier/train/recipe"
 )
 
-// methodFlags say what to prune and how. Every command that prunes has them.
-type methodFlags struct {
+// selectionFlags say what to prune and how. Every command that prunes has them.
+type selectionFlags struct {
 	sparsity      float64
 	config        prune.Config
 	overrides     []string
 	scores, masks string
 }
 
-func (m *methodFlags) register(flags *pflag.FlagSet) {
-	c := &m.config
-	flags.Var(option.Share(&m.sparsity), "sparsity", "the share of the matrices' weights to prune, such as 0.9")
+func (s *selectionFlags) register(flags *pflag.FlagSet) {
+	c := &s.config
+	flags.Var(option.Share(&s.sparsity), "sparsity", "the share of the matrices' weights to prune, such as 0.9")
 	flags.Var(option.Text(&c.Scope, "global|module|erk|normalized"), "scope", "how pruning is shared out among matrices")
 	usual, _ := prune.Config{}.Resolve(0) // the zero Config is valid
 	flags.Lookup("scope").DefValue = usual.Scope.String()
@@ -34,21 +34,21 @@ func (m *methodFlags) register(flags *pflag.FlagSet) {
 		"unstructured, N:M, 2:4:transposable, block:RxC, rows or columns; the last three may end in :l1 or :l2")
 	flags.StringArrayVar(&c.Include, "include", nil, "prune only matrices of this `NAME`, where * is any text; may be repeated")
 	flags.StringArrayVar(&c.Exclude, "exclude", nil, "leave matrices of this `NAME` alone; may be repeated")
-	flags.StringArrayVar(&m.overrides, "override", nil, "give matrices a sparsity of their own, as `NAME=SHARE`; may be repeated")
+	flags.StringArrayVar(&s.overrides, "override", nil, "give matrices a sparsity of their own, as `NAME=SHARE`; may be repeated")
 	flags.Var(option.Share(&c.Cap), "cap", "the most sparsity for any one matrix")
-	flags.StringVar(&m.scores, "scores", "", "rank weights by the tensors of the same names in this safetensors `FILE`")
-	flags.StringVar(&m.masks, "masks", "", "first prune what the masks of this model, a `DIR|FILE`, do not keep")
+	flags.StringVar(&s.scores, "scores", "", "rank weights by the tensors of the same names in this safetensors `FILE`")
+	flags.StringVar(&s.masks, "masks", "", "first prune what the masks of this model, a `DIR|FILE`, do not keep")
 }
 
-// rankingFlags are those of methodFlags that mean nothing without a sparsity to reach.
+// rankingFlags are those of selectionFlags that mean nothing without a sparsity to reach.
 var rankingFlags = []string{"scope", "criterion", "pattern", "override", "cap", "scores"}
 
 // resolve returns the config, without a schedule.
-func (m *methodFlags) resolve(cmd *cobra.Command, seed uint64) (c prune.Config, err error) {
+func (s *selectionFlags) resolve(cmd *cobra.Command, seed uint64) (c prune.Config, err error) {
 	flags := cmd.Flags()
-	c = m.config
+	c = s.config
 	c.Seed = seed
-	for _, text := range m.overrides {
+	for _, text := range s.overrides {
 		at, override := strings.LastIndex(text, "="), prune.Override{}
 		if at < 1 || option.Share(&override.Sparsity).Set(text[at+1:]) != nil {
 			return c, fault.Input("--override %q must be a name and a share below 1, such as \"embed.*=0.5\"", text)
@@ -56,24 +56,24 @@ func (m *methodFlags) resolve(cmd *cobra.Command, seed uint64) (c prune.Config, 
 		override.Name = text[:at]
 		c.Overrides = append(c.Overrides, override)
 	}
-	if m.scores != "" && flags.Changed("criterion") && c.Criterion != prune.Supplied {
+	if s.scores != "" && flags.Changed("criterion") && c.Criterion != prune.Supplied {
 		return c, fault.Input("give --scores or --criterion %v, but not both", c.Criterion)
 	}
-	if m.scores != "" {
-		c.Scores, err = model.Scores(cmd.Context(), m.scores)
+	if s.scores != "" {
+		c.Scores, err = model.Scores(cmd.Context(), s.scores)
 	}
-	if m.masks != "" && err == nil {
-		c.Masks, err = model.Masks(cmd.Context(), m.masks)
+	if s.masks != "" && err == nil {
+		c.Masks, err = model.Masks(cmd.Context(), s.masks)
 	}
 	return c, err
 }
 
 // hasGoal reports whether there is a sparsity to reach: one that was given, or the pattern's own.
-func (m *methodFlags) hasGoal(flags *pflag.FlagSet) bool {
+func (s *selectionFlags) hasGoal(flags *pflag.FlagSet) bool {
 	if flags.Changed("sparsity") {
-		return m.sparsity > 0
+		return s.sparsity > 0
 	}
-	_, err := prune.Config{Pattern: m.config.Pattern, Schedule: prune.OneShot{}}.Resolve(0)
+	_, err := prune.Config{Pattern: s.config.Pattern, Schedule: prune.OneShot{}}.Resolve(0)
 	return err == nil
 }
 
@@ -89,7 +89,7 @@ func refuseUnused(flags *pflag.FlagSet, why string, names ...string) error {
 
 // pruneFlags are the pruning of a training run.
 type pruneFlags struct {
-	method         methodFlags
+	selection      selectionFlags
 	schedule       scheduleFlags
 	regrowth       prune.Regrowth
 	start, penalty float64
@@ -101,7 +101,7 @@ type pruneFlags struct {
 var regrowthFlags = []string{"regrow-share", "regrow-every", "regrow-end"}
 
 func (p *pruneFlags) register(flags *pflag.FlagSet) {
-	p.method.register(flags)
+	p.selection.register(flags)
 	registerMethod(flags, &p.oneShot, "how a pretrained --init is pruned: at once, as by prune, unless this is magnitude or a schedule is given")
 	registerCalibrationText(flags, &p.calibration, "the training text")
 	p.schedule.register(flags)
@@ -127,7 +127,7 @@ func (p *pruneFlags) fill(cmd *cobra.Command, spec *recipe.Spec) (err error) {
 	if spec.Prune.Regrowth.Growth != 0 || spec.Prune.Start > 0 || slices.ContainsFunc(scheduleFlagNames(), flags.Changed) {
 		return nil
 	}
-	resolved, err := prune.Config{Pattern: spec.Prune.Pattern, Schedule: prune.OneShot{Final: p.method.sparsity}}.Resolve(0)
+	resolved, err := prune.Config{Pattern: spec.Prune.Pattern, Schedule: prune.OneShot{Final: p.selection.sparsity}}.Resolve(0)
 	if err == nil {
 		spec.Sparsity, spec.Prune.Schedule = resolved.Schedule.(prune.OneShot).Final, nil
 	}
@@ -137,11 +137,11 @@ func (p *pruneFlags) fill(cmd *cobra.Command, spec *recipe.Spec) (err error) {
 // resolve returns the config, whose defaults wait for the length of the run.
 func (p *pruneFlags) resolve(cmd *cobra.Command, seed uint64) (prune.Config, error) {
 	flags := cmd.Flags()
-	if flags.Changed("sparsity") && p.method.sparsity == 0 && p.method.masks == "" {
+	if flags.Changed("sparsity") && p.selection.sparsity == 0 && p.selection.masks == "" {
 		// The dense run of a comparison differs from the others in this flag alone.
 		return prune.Config{}, nil
 	}
-	c, err := p.method.resolve(cmd, seed)
+	c, err := p.selection.resolve(cmd, seed)
 	if err != nil {
 		return c, err
 	}
@@ -154,8 +154,8 @@ func (p *pruneFlags) resolve(cmd *cobra.Command, seed uint64) (prune.Config, err
 	if err != nil {
 		return c, err
 	}
-	if p.method.hasGoal(flags) || p.schedule.hasGoal(flags) {
-		c.Schedule, err = p.schedule.resolve(flags, p.method.sparsity, c.Regrowth.Growth != 0 && c.Start == 0)
+	if p.selection.hasGoal(flags) || p.schedule.hasGoal(flags) {
+		c.Schedule, err = p.schedule.resolve(flags, p.selection.sparsity, c.Regrowth.Growth != 0 && c.Start == 0)
 		return c, err
 	}
 	if c.Start > 0 {

@@ -17,7 +17,7 @@ import (
 	"github.com/espalier/espalier/train/dist/ranks"
 )
 
-// grace is how long a rank of a failed run gets to unwind and say why, before it is done for it.
+// grace is how long a rank of a failed run gets to return its own error, before the world's is reported in its place.
 const grace = 3 * time.Second
 
 // A rank is where one copy of a command runs. Only the first prints.
@@ -33,11 +33,11 @@ func silence(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// open opens the device of every rank, or of none.
+// open opens this rank's device, and fails on every rank if it fails on any.
 func (r rank) open() (kernels.Device, error) {
-	dev, own := r.device.openOn(r.cmd, r.world)
-	if err := r.world.Agree(own); err != nil {
-		if own == nil {
+	dev, openErr := r.device.openOn(r.cmd, r.world)
+	if err := r.world.Agree(openErr); err != nil {
+		if openErr == nil {
 			err = errors.Join(err, dev.Close())
 		}
 		return nil, err
@@ -77,7 +77,7 @@ func (r *rankFlags) each(cmd *cobra.Command, device *deviceFlags, resolve func()
 	return r.local(cmd, *device, work)
 }
 
-// local makes a goroutine a rank.
+// local runs each rank in a goroutine of this process.
 func (r *rankFlags) local(cmd *cobra.Command, device deviceFlags, work func(rank) error) error {
 	worlds, err := ranks.Local(len(r.devices), r.timeout)
 	if err != nil {
@@ -85,7 +85,8 @@ func (r *rankFlags) local(cmd *cobra.Command, device deviceFlags, work func(rank
 	}
 	ends := make([]<-chan error, len(worlds))
 	for i, world := range worlds {
-		if device.name = r.devices[i]; i > 0 {
+		device.name = r.devices[i]
+		if i > 0 {
 			cmd = silence(new(cobra.Command))
 		}
 		ends[i] = rank{cmd, world, device}.start(func(own rank) error {
@@ -95,7 +96,8 @@ func (r *rankFlags) local(cmd *cobra.Command, device deviceFlags, work func(rank
 	}
 	errs := make([]error, len(worlds))
 	for i, end := range ends {
-		if errs[i] = await(worlds[i], end); worlds[i].Err() != nil && speaks(worlds[i]) {
+		errs[i] = await(worlds[i], end)
+		if worlds[i].Err() != nil && reportsFailure(worlds[i]) {
 			return errs[i]
 		}
 	}
@@ -107,13 +109,13 @@ func (r *rankFlags) local(cmd *cobra.Command, device deviceFlags, work func(rank
 }
 
 // launched runs the one rank of a process that mpirun or srun has started, unless it has an error already.
-func (r *rankFlags) launched(own rank, unusable error, work func(rank) error) (err error) {
+func (r *rankFlags) launched(own rank, flagsErr error, work func(rank) error) (err error) {
 	if own.world, err = ranks.Join(max(r.timeout, 0)); err != nil {
 		return err
 	}
 	world := own.world
 	err = await(world, own.start(func(own rank) error {
-		if err := world.Agree(unusable); err != nil {
+		if err := world.Agree(flagsErr); err != nil {
 			return err
 		}
 		return work(own)
@@ -125,15 +127,15 @@ func (r *rankFlags) launched(own rank, unusable error, work func(rank) error) (e
 		} else if world.Rank() == 0 {
 			showError(err)
 		}
-		unclosed := world.Leave(err)
-		if unclosed == nil && err == nil {
+		leaveErr := world.Leave(err)
+		if leaveErr == nil && err == nil {
 			return nil
-		} else if unclosed == nil {
+		} else if leaveErr == nil {
 			return reported{err}
 		}
-		err = unclosed
+		err = leaveErr
 	}
-	if !speaks(world) {
+	if !reportsFailure(world) {
 		time.Sleep(2 * grace)
 	}
 	showError(err)
@@ -170,14 +172,14 @@ func await(world *ranks.World, end <-chan error) (err error) {
 	return childError{errors.New(text + "; the same command resumes"), max(statusFailed, exitStatus(err))}
 }
 
-// speaks reports whether a rank is the one to tell of its world's end.
-func speaks(world *ranks.World) bool {
+// reportsFailure says whether this rank is the one that prints why its world has failed.
+func reportsFailure(world *ranks.World) bool {
 	var failure *ranks.Failure
 	return !errors.As(world.Err(), &failure) || failure.Reporter() == world.Rank()
 }
 
-// deferToFirst holds back an error that rank 0 probably has too. If it does, the launcher ends this rank meanwhile.
-func deferToFirst() {
+// waitForRankZero holds back an error that rank 0 probably has too. If it does, the launcher ends this rank meanwhile.
+func waitForRankZero() {
 	if ranks.Launched().Rank > 0 && slices.ContainsFunc(os.Args[1:], func(word string) bool { return word == "train" || word == "step" }) {
 		time.Sleep(grace)
 	}

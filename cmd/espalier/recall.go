@@ -37,14 +37,14 @@ func recallFlags(flags *pflag.FlagSet, dir string) (notes json.RawMessage, err e
 	if stored != nil {
 		given, noted := valuesOf(flags), flagValues{}
 		_ = json.Unmarshal(stored.Config.Notes, &noted) // A run that a program began has none, or its own.
-		if given["sparsity"] != nil && given.get("sparsity") == "0" || given["schedule"] != nil && given.get("schedule") != stored.Pruning["schedule"] {
+		if given.get("sparsity") == "0" || given["schedule"] != nil && given.get("schedule") != stored.Pruning["schedule"] {
 			stored.Pruning, noted = nil, noted.without(pruningFlags()...) // The trainer will name the difference.
 		}
 		for name, values := range flagsOfStored(stored).with(noted).with(given).without(slices.Collect(maps.Keys(given))...) {
+			if flags.Lookup(name) == nil {
+				continue
+			}
 			for _, value := range values {
-				if flags.Lookup(name) == nil {
-					break
-				}
 				if err := flags.Set(name, value); err != nil {
 					return nil, fault.Input("the stored settings of %s: %w", dir, err)
 				}
@@ -81,7 +81,8 @@ func flagsOfStored(stored *train.Stored) flagValues {
 		all["optimizer"], all["momentum"], all["weight-decay"] = []string{"sgd"}, []string{fmt.Sprint(o.Momentum)}, []string{fmt.Sprint(o.WeightDecay)}
 	}
 	for name, value := range stored.Pruning {
-		if all[name] = []string{value}; name == "include" || name == "exclude" || name == "override" {
+		all[name] = []string{value}
+		if name == "include" || name == "exclude" || name == "override" {
 			all[name] = strings.Fields(value)
 		}
 	}

@@ -40,17 +40,18 @@ func newRecoverCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r.Model, r.MemoryLimit, r.OnNotice = args[0], where.memoryLimit, noticesOf(cmd)
 		return where.withModel(cmd, r.Model, func(dev kernels.Device, m *model.Model) error {
-			if err := model.CheckOutput(m, args[1], saving); err != nil {
-				return err
-			}
-			return runRecovery(cmd, dev, r, args[1])
+			return runRecovery(cmd, dev, r, args[1], func() error { return model.CheckOutput(m, args[1], saving) })
 		})
 	}
 	return cmd
 }
 
-// runRecovery trains in a directory beside out, which has been checked, and removes that once out is written.
-func runRecovery(cmd *cobra.Command, dev kernels.Device, r recipe.Recovery, out string) error {
+// runRecovery trains in a directory beside out, and removes that once out is written. checkOut says whether out may be
+// replaced, and is asked before the training and again after it.
+func runRecovery(cmd *cobra.Command, dev kernels.Device, r recipe.Recovery, out string, checkOut func() error) error {
+	if err := checkOut(); err != nil {
+		return err
+	}
 	unfinished, err := unfinishedDir(out)
 	if err != nil {
 		return err
@@ -67,6 +68,9 @@ func runRecovery(cmd *cobra.Command, dev kernels.Device, r recipe.Recovery, out 
 	if err = errors.Join(err, work.Close()); errors.Is(err, context.Canceled) {
 		return fmt.Errorf("%w; the same command resumes", err)
 	} else if err != nil {
+		return err
+	}
+	if err := checkOut(); err != nil {
 		return err
 	}
 	recovered, err := openModel(cmd, r.Dir)

@@ -84,7 +84,8 @@ func readScored(in io.Reader, paths []string) (translations []string, references
 	}
 	translations = withoutBlankTail(translations, shortest)
 	for i, path := range paths {
-		if references[i] = withoutBlankTail(references[i], shortest); len(references[i]) != len(translations) {
+		references[i] = withoutBlankTail(references[i], shortest)
+		if len(references[i]) != len(translations) {
 			return nil, nil, fault.Input("%s has %d translations but %s has %d references: a score needs one of each for every sentence",
 				standardInput, len(translations), path, len(references[i]))
 		}

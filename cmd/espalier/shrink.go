@@ -41,7 +41,7 @@ func newShrinkCommand() *cobra.Command {
 				return err
 			}
 			var report model.ShrinkReport
-			err := calibrating(cmd, &options.Calibration, args[1], saving, func(ctx context.Context) (smaller *model.Model, err error) {
+			err := calibrateAndSave(cmd, &options.Calibration, args[1], saving, func(ctx context.Context) (smaller *model.Model, err error) {
 				smaller, report, err = model.Shrink(ctx, dev, m, options)
 				return smaller, err
 			})

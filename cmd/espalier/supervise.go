@@ -19,8 +19,8 @@ import (
 // to show that it lives, and another if starting it again would do no good.
 const (
 	supervisedVariable = "ESPALIER_SUPERVISED"
-	lifelineFile       = 3
-	lifelineInterval   = 100 * time.Millisecond
+	heartbeatFile      = 3
+	heartbeatInterval  = 100 * time.Millisecond
 	alive, final       = '.', '!'
 )
 
@@ -29,25 +29,25 @@ const saveSignal = syscall.SIGUSR1
 
 func supervised() bool { return os.Getenv(supervisedVariable) == "1" }
 
-// listen returns a context that ends on saveSignal, or when the supervisor is gone. The caller must give
+// listenForStop returns a context that ends on saveSignal, or when the supervisor is gone. The caller must give
 // its result to done.
-func listen() (asked context.Context, done func(error)) {
+func listenForStop() (asked context.Context, done func(error)) {
 	asked, stop := signal.NotifyContext(context.Background(), saveSignal)
 	if !supervised() {
 		return asked, func(error) { stop() }
 	}
-	lifeline := os.NewFile(lifelineFile, "the supervisor's pipe")
+	heartbeat := os.NewFile(heartbeatFile, "the supervisor's pipe")
 	go func() {
 		defer stop()
-		for ; ; time.Sleep(lifelineInterval) {
-			if _, err := lifeline.Write([]byte{alive}); err != nil {
+		for ; ; time.Sleep(heartbeatInterval) {
+			if _, err := heartbeat.Write([]byte{alive}); err != nil {
 				return
 			}
 		}
 	}()
 	return asked, func(err error) {
 		if errors.Is(err, context.Canceled) || errors.Is(err, train.ErrDiverged) || exitStatus(err) > statusFailed {
-			_, _ = lifeline.Write([]byte{final}) // Without a supervisor, nobody needs to know.
+			_, _ = heartbeat.Write([]byte{final}) // Without a supervisor, nobody needs to know.
 		}
 	}
 }
@@ -79,11 +79,11 @@ func runChild(cmd *cobra.Command, signals <-chan os.Signal, timeout time.Duratio
 	if err != nil {
 		return nil, false, err
 	}
-	lifeline, theirs, err := os.Pipe()
+	heartbeat, theirs, err := os.Pipe()
 	if err != nil {
 		return nil, false, err
 	}
-	defer closeInto(&err, lifeline)
+	defer closeInto(&err, heartbeat)
 	child := exec.Command(program, os.Args[1:]...)
 	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
 	child.Env, child.ExtraFiles = append(os.Environ(), supervisedVariable+"=1"), []*os.File{theirs}
@@ -94,14 +94,14 @@ func runChild(cmd *cobra.Command, signals <-chan os.Signal, timeout time.Duratio
 	go func() {
 		defer close(heard)
 		for one := make([]byte, 1); ; heard <- one[0] {
-			if _, err := lifeline.Read(one); err != nil {
+			if _, err := heartbeat.Read(one); err != nil {
 				return
 			}
 		}
 	}()
 
 	// A signal can fail only if the child has ended, which the pipe will tell.
-	ticker := time.NewTicker(lifelineInterval)
+	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
 	var silence time.Duration // counted in ticks, so that it stands still while both are suspended
 	for stopping, open := false, true; open; {
@@ -118,7 +118,7 @@ func runChild(cmd *cobra.Command, signals <-chan os.Signal, timeout time.Duratio
 			if stopping { // again and again, since a child that has only just started ignores it
 				_ = child.Process.Signal(saveSignal)
 			}
-			if silence += lifelineInterval; silence >= timeout {
+			if silence += heartbeatInterval; silence >= timeout {
 				note(cmd, "warning: training (process %d) has sent no heartbeat for %v", child.Process.Pid, timeout)
 				silence, _ = 0, child.Process.Kill()
 			}

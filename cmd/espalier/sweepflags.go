@@ -32,7 +32,7 @@ var sweepAxes = []struct{ list, single, usage string }{
 type sweepFlags struct {
 	training         *pflag.FlagSet
 	pruned           []string
-	test             sweep.Exam
+	test             sweep.EvalSet
 	jobs             int
 	distill, rescore bool
 }
@@ -117,10 +117,10 @@ func (s *sweepFlags) resolve(cmd *cobra.Command) (*sweep.Sweep, *sweepPlanner, e
 		return nil, nil, fault.Input("sample text would have no effect without --methods")
 	}
 	planner := newSweepPlanner(all.only(flagNames(s.training)...).without(flagsOfWholeSweep()...), pruned, s.distill)
-	if work.Plan = planner.plan; isOneShot(all) {
-		work.Plan, err = planner.planOneShot, checkOneShot(all.with(pruned))
+	if isOneShot(all) {
+		work.Plan, err = planner.planOneShot, checkOneShot(all, file)
 	} else {
-		err = planner.recall(work.Dir)
+		work.Plan, err = planner.plan, planner.recall(work.Dir)
 	}
 	if err != nil {
 		return nil, nil, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/espalier/espalier/cmd/espalier/internal/config"
 	"github.com/espalier/espalier/cmd/espalier/internal/sweep"
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/model"
@@ -33,7 +34,7 @@ func isOneShot(all flagValues) bool {
 	return len(all.only("methods", "method")) > 0 && len(all.only(trainingTextFlags...)) == 0
 }
 
-// oneShotSparsities are the usual ones for such a sweep: far more leaves nothing of a model that is not trained afterwards.
+// oneShotSparsities are the defaults for such a sweep. They stop at 0.7, since more ruins a model that is not trained afterwards.
 func oneShotSparsities(all flagValues) []string {
 	var pattern prune.Pattern
 	_ = pattern.UnmarshalText([]byte(all.get("pattern"))) // If it is set, it has been checked.
@@ -43,17 +44,22 @@ func oneShotSparsities(all flagValues) []string {
 	return []string{"0", "0.3", "0.5", "0.6", "0.7"}
 }
 
-// checkOneShot refuses the flags that only training reads.
-func checkOneShot(all flagValues) error {
+// checkOneShot refuses the flags and the tables that only training reads.
+func checkOneShot(all flagValues, file config.File) error {
 	if all["init"] == nil {
 		return fault.Input("--methods compares ways to prune a model that has been trained: give it with --init")
 	}
+	for _, table := range []string{modelTable, prunedTable} {
+		if file.Has(table) {
+			return fault.Input("the table [%s] of --config would have no effect without training text: give some, or leave it out", table)
+		}
+	}
 	used := slices.Concat(oneShotSettings, searchFlags, []string{
 		"init", "valid-src", "valid-tgt", "valid-text", "test-src", "test-tgt", "test-text", "label-field", "format",
-		"device", "memory-limit", "cache-dir", "jobs", "rescore", "dry-run", "json",
-	}, flagsOfWholeSweep())
+		"device", "memory-limit", "cache-dir", "jobs", "rescore", "dry-run", "json", "out", "overwrite", config.Flag, "threads",
+	})
 	for _, axis := range sweepAxes {
-		used = append(used, axis.list)
+		used = append(used, axis.list, axis.single)
 	}
 	if unused := slices.Sorted(maps.Keys(all.without(used...))); len(unused) > 0 {
 		return fault.Input("--%s would have no effect without training text: give some, or leave it out", unused[0])
@@ -62,9 +68,9 @@ func checkOneShot(all flagValues) error {
 }
 
 func (p *sweepPlanner) planOneShot(point sweep.Point) (plan sweep.Plan, err error) {
-	name, values := p.common.get("init"), p.common.only(oneShotSettings...)
-	plan = sweep.Plan{Point: point, Model: name, Settings: sweep.Untrained()}
-	if plan.Settings["init"], err = p.identify(name); err != nil || point.Dense() {
+	start, values := p.common.get("init"), p.common.only(oneShotSettings...)
+	plan = sweep.Plan{Point: point, Model: start, Settings: sweep.Untrained()}
+	if plan.Settings["init"], err = p.identify(start); err != nil || point.Dense() {
 		return plan, err
 	}
 	point.Criterion, values = cmp.Or(point.Criterion, "magnitude"), values.with(p.common.only("device", "memory-limit", "cache-dir"))
@@ -72,7 +78,8 @@ func (p *sweepPlanner) planOneShot(point sweep.Point) (plan sweep.Plan, err erro
 		values = values.without(slices.Concat(sampleTextFlags, calibrationReading)...)
 	}
 	for name, list := range values.only(oneShotSettings...) {
-		if plan.Settings[name] = strings.Join(list, " "); name == "calibration" {
+		plan.Settings[name] = strings.Join(list, " ")
+		if name == "calibration" {
 			if plan.Settings[name], err = p.identify(list[0]); err != nil {
 				return plan, err
 			}
@@ -86,7 +93,7 @@ func (p *sweepPlanner) planOneShot(point sweep.Point) (plan sweep.Plan, err erro
 	plan.Flags = values.with(flagsOfCriterion(point.Criterion, true)).with(flagValues{
 		"sparsity": {fmt.Sprint(point.Sparsity)}, "scope": strings.Fields(point.Scope), "seed": {fmt.Sprint(point.Seed)},
 	}).arguments()
-	if err := checkPruneFlags(name, plan.Flags); err != nil {
+	if err := checkPruneFlags(start, plan.Flags); err != nil {
 		return plan, fmt.Errorf("%s: %w", point, err)
 	}
 	return plan, nil
@@ -98,7 +105,8 @@ func calibrates(criterion string) bool {
 	return method.UnmarshalText([]byte(criterion)) == nil && method != calibrate.Magnitude
 }
 
-// flagsOfCriterion spells a point's criterion. For a trained model, a criterion of ranking must turn calibration off.
+// flagsOfCriterion returns the flags for a point's criterion. A trained model is calibrated by default, so for it a criterion
+// such as random comes with --method magnitude.
 func flagsOfCriterion(criterion string, trained bool) flagValues {
 	switch {
 	case calibrates(criterion):

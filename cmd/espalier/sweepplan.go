@@ -73,12 +73,14 @@ func (p *sweepPlanner) Close() error { return os.RemoveAll(p.excerpt) }
 func (p *sweepPlanner) plan(point sweep.Point) (sweep.Plan, error) {
 	values := p.recalledFor(point.Dense()).with(p.common).with(flagValues{"seed": {fmt.Sprint(point.Seed)}})
 	if point.Dense() {
-		if values = values.without(p.pruning...); p.distill {
+		values = values.without(p.pruning...)
+		if p.distill {
 			values = values.without("teacher-share")
 		}
 	} else {
 		values = values.with(p.pruned).with(flagValues{"sparsity": {fmt.Sprint(point.Sparsity)}, "scope": strings.Fields(point.Scope)})
-		if values = values.with(flagsOfCriterion(point.Criterion, values["init"] != nil)); !calibrates(point.Criterion) {
+		values = values.with(flagsOfCriterion(point.Criterion, values["init"] != nil))
+		if !calibrates(point.Criterion) {
 			values = values.without(sampleTextFlags...)
 		}
 	}
@@ -134,7 +136,7 @@ func (p *sweepPlanner) resolve(plan *sweep.Plan, values flagValues) (err error) 
 	if plan.Settings, err = p.settings(cmd.Flags(), values, plan.Distill); err != nil {
 		return err
 	}
-	flags.pruning.method.config.Include = resolved.Prune.Include
+	flags.pruning.selection.config.Include = resolved.Prune.Include
 	run := resolved.Config
 	run.SaveEvery = s.SaveEvery
 	if run.Steps == 0 && run.Prune.Schedule != nil {
@@ -145,7 +147,8 @@ func (p *sweepPlanner) resolve(plan *sweep.Plan, values flagValues) (err error) 
 	if run.Prune, err = run.Prune.Resolve(run.Steps); err != nil {
 		return err
 	}
-	if plan.Point.Scope = run.Prune.Settings()["scope"]; !calibrates(plan.Point.Criterion) {
+	plan.Point.Scope = run.Prune.Settings()["scope"]
+	if !calibrates(plan.Point.Criterion) {
 		plan.Point.Criterion = run.Prune.Settings()["criterion"]
 	}
 	// A run that starts from a model cannot also branch, and a dense one with patience might end within the prefix.
@@ -191,29 +194,29 @@ func stepsBeforePruning(resolved prune.Config) int {
 func (p *sweepPlanner) settings(resolved *pflag.FlagSet, values flagValues, distill bool) (all sweep.Settings, err error) {
 	all = sweep.Settings{}
 	maps.Copy(all, p.model)
-	// What these come to when they are left out depends on other settings, so even their default value is a choice.
-	unsure := []string{"prune-begin"}
+	// The defaults of these depend on other settings, so each is recorded whenever it is given, whatever its value.
+	dependent := []string{"prune-begin"}
 	if values["init"] != nil {
-		unsure = append(unsure, "attention-dropout")
+		dependent = append(dependent, "attention-dropout")
 	}
 	if values["regrow"] != nil {
-		unsure = append(unsure, "schedule", "prune-end")
+		dependent = append(dependent, "schedule", "prune-end")
 	}
 	if len(values.only("init", "text", config.Flag)) > 0 {
-		unsure = append(unsure, "dropout", "label-smoothing")
+		dependent = append(dependent, "dropout", "label-smoothing")
 	}
 	resolved.VisitAll(func(flag *pflag.Flag) {
 		value := flag.Value.String()
 		if slices.Contains(flagsOfWholeSweep(), flag.Name) || slices.Contains(flagsOfNoConsequence, flag.Name) {
 			return
 		}
-		if flag.Name == "include" && value == "[*]" || value == flag.DefValue && (!flag.Changed || !slices.Contains(unsure, flag.Name)) {
+		if flag.Name == "include" && value == "[*]" || value == flag.DefValue && (!flag.Changed || !slices.Contains(dependent, flag.Name)) {
 			return
 		}
 		if kind, _ := pflag.UnquoteUsage(flag); strings.Contains(kind, "FILE") {
-			var unread error
-			value, unread = p.identify(value)
-			err = errors.Join(err, unread)
+			var readErr error
+			value, readErr = p.identify(value)
+			err = errors.Join(err, readErr)
 		}
 		all[flag.Name] = value
 	})

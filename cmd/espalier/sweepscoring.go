@@ -28,28 +28,28 @@ func (s *sweepFlags) resolveScoring(cmd *cobra.Command, work *sweep.Sweep, all f
 		return err
 	}
 	work.Scoring = sweep.Settings{"beam": cmd.Flags().Lookup("beam").Value.String()}
-	valid := sweep.Exam{Name: "valid", Source: all.get("valid-src"), Target: all.get("valid-tgt"), Text: all.get("valid-text")}
-	for _, exam := range []sweep.Exam{valid, s.test} {
-		if exam == (sweep.Exam{Name: exam.Name}) {
+	valid := sweep.EvalSet{Name: "valid", Source: all.get("valid-src"), Target: all.get("valid-tgt"), Text: all.get("valid-text")}
+	for _, set := range []sweep.EvalSet{valid, s.test} {
+		if set == (sweep.EvalSet{Name: set.Name}) {
 			continue
 		}
-		references, err := checkExam(exam)
+		references, err := checkEvalSet(set)
 		if err != nil {
 			return err
 		}
 		// A sweep that names no tokenizer was scored with 13a, and its figures must not be mixed with others.
 		if tokenizer := bleu.TokenizerFor(references); tokenizer != bleu.Mteval13a {
-			work.Scoring[exam.Name+" tokenizer"] = string(tokenizer)
+			work.Scoring[set.Name+" tokenizer"] = string(tokenizer)
 		}
 		if subwords := bleu.SubwordsOf(references); subwords != bleu.Words {
-			work.Scoring[exam.Name+" subwords"] = string(subwords)
+			work.Scoring[set.Name+" subwords"] = string(subwords)
 		}
-		exam.Format = string(recipe.HeldOutFormat(data.Format(all.get("format")), all.get("text"), exam.Text))
-		work.Exams = append(work.Exams, exam)
+		set.Format = string(recipe.HeldOutFormat(data.Format(all.get("format")), all.get("text"), set.Text))
+		work.EvalSets = append(work.EvalSets, set)
 	}
 	if all["valid-corpus"] != nil {
 		note(cmd, "--valid-corpus gives a validation loss; for validation BLEU too, give --valid-src with --valid-tgt")
-	} else if len(work.Exams) == 0 {
+	} else if len(work.EvalSets) == 0 {
 		return fault.Input("there is nothing to compare the runs by: give %s", remedy)
 	}
 
@@ -70,24 +70,24 @@ func (s *sweepFlags) resolveScoring(cmd *cobra.Command, work *sweep.Sweep, all f
 	return nil
 }
 
-// checkExam returns the references, if the exam is one of translation.
-func checkExam(exam sweep.Exam) ([]string, error) {
-	if exam.Text != "" {
-		_, err := lines.ReadFile(exam.Text)
+// checkEvalSet returns the references, if the set is for translation.
+func checkEvalSet(set sweep.EvalSet) ([]string, error) {
+	if set.Text != "" {
+		_, err := lines.ReadFile(set.Text)
 		return nil, err
 	}
-	if exam.Source == "" || exam.Target == "" {
-		return nil, fault.Input("--%[1]s-src and --%[1]s-tgt need each other", exam.Name)
+	if set.Source == "" || set.Target == "" {
+		return nil, fault.Input("--%[1]s-src and --%[1]s-tgt need each other", set.Name)
 	}
-	sources, sourceErr := lines.ReadFile(exam.Source)
-	targets, targetErr := lines.ReadFile(exam.Target)
+	sources, sourceErr := lines.ReadFile(set.Source)
+	targets, targetErr := lines.ReadFile(set.Target)
 	if err := errors.Join(sourceErr, targetErr); err != nil {
 		return nil, err
 	}
 	sources, targets = withoutBlankTail(sources, len(targets)), withoutBlankTail(targets, len(sources))
 	if len(sources) != len(targets) || len(sources) == 0 {
 		return nil, fault.Input("%s has %d lines and %s has %d, but they need the same number, above 0",
-			exam.Source, len(sources), exam.Target, len(targets))
+			set.Source, len(sources), set.Target, len(targets))
 	}
 	return targets, nil
 }

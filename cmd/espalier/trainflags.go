@@ -142,7 +142,8 @@ func (t *trainFlags) stages(cmd *cobra.Command) ([]recipe.Spec, error) {
 	if spec.Optimizer, err = t.resolveOptimizer(flags); err != nil {
 		return nil, err
 	}
-	if spec.Reading.Whitespace = t.tokenizer == whitespace; t.tokenizer != "" && !spec.Reading.Whitespace {
+	spec.Reading.Whitespace = t.tokenizer == whitespace
+	if t.tokenizer != "" && !spec.Reading.Whitespace {
 		if spec.Reading.Tokenizer, err = tokenizer.Load(t.tokenizer); err != nil {
 			return nil, fault.Input("--tokenizer takes a tokenizer.json or %q: %w", whitespace, err)
 		}

@@ -44,7 +44,8 @@ func readDocuments(path string) (documents []document, err error) {
 				labels = append(labels, strings.Clone(label))
 			}
 		}
-		if slices.Sort(labels); len(words)+len(labels) > 0 {
+		slices.Sort(labels)
+		if len(words)+len(labels) > 0 {
 			documents = append(documents, document{number, slices.Compact(labels), strings.Join(words, " ")})
 		}
 		return nil
@@ -131,7 +132,8 @@ func (e encoding) unknownShare(examples []nn.Example) float64 {
 	var unknown, all float64
 	for _, example := range examples {
 		for _, number := range example.Tokens["words"] {
-			if all++; int(number) == len(e.words) {
+			all++
+			if int(number) == len(e.words) {
 				unknown++
 			}
 		}

@@ -69,7 +69,8 @@ func (t task) writeDocument(out io.Writer, random *rand.Rand, length, due int) {
 		if due+i < t.labels {
 			sign, verb = due+i, "has"
 		}
-		if phrases[i] = verb + " " + t.word(sign); verb == "has" {
+		phrases[i] = verb + " " + t.word(sign)
+		if verb == "has" {
 			fmt.Fprintf(out, "%sfault%d ", labelPrefix, sign)
 		}
 	}

@@ -90,7 +90,8 @@ func (t tally) add(actual, predicted []string) {
 	}
 	for _, label := range predicted {
 		c := t[label]
-		if c.predicted++; slices.Contains(actual, label) {
+		c.predicted++
+		if slices.Contains(actual, label) {
 			c.both++
 		}
 		t[label] = c

@@ -73,7 +73,7 @@ func (q Quality) Write(w io.Writer, format string) error {
 	p.X.Label.Text, p.Y.Label.Text = "Sparsity", q.Score
 	p.X.Tick.Marker = plot.ConstantTicks(q.Ticks())
 	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xE4}, color.Gray{0xE4}
+	grid.Vertical.Color, grid.Horizontal.Color = gridColor, gridColor
 	p.Add(grid)
 	p.X.Tick.Label.Font.Size, p.Y.Tick.Label.Font.Size = 12, 12
 	p.Legend.Left, p.Legend.XOffs, p.Legend.ThumbnailWidth, p.Legend.Padding = true, vg.Points(10), vg.Points(32), vg.Points(3)
@@ -109,7 +109,8 @@ func addMarks(p *plot.Plot, name string, curve marks, ink color.Color, glyph dra
 	}
 	line.Color, line.Width = ink, vg.Points(2)
 	points.Color, points.Shape, points.Radius = ink, glyph, vg.Points(4)
-	if p.Add(line, points); name != "" {
+	p.Add(line, points)
+	if name != "" {
 		p.Legend.Add(" "+name, line, points)
 	}
 	bars, err := plotter.NewYErrorBars(curve)

@@ -26,7 +26,8 @@ func Bounded(figure float64) float64 {
 func RoundTicks(low, high float64) (ticks []plot.Tick) {
 	low, high = Bounded(low), Bounded(high)
 	if high-low <= 1e-9*math.Abs(high) {
-		if high = low + 0.05*math.Abs(low); low == 0 {
+		high = low + 0.05*math.Abs(low)
+		if low == 0 {
 			high = 1
 		}
 		low -= 0.05 * math.Abs(low)

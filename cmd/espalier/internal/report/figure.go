@@ -27,8 +27,8 @@ type tick struct {
 	Label string
 }
 
-// A look tells one line from the others.
-type look struct{ Colour, Dash int }
+// A lineStyle tells one line from the others.
+type lineStyle struct{ Colour, Dash int }
 
 // The page's style sheet has this many of each.
 const colours, dashes = 8, 4
@@ -42,7 +42,7 @@ type point struct {
 type line struct {
 	Name string
 	Run  int // from 1, or 0 if it is no single run's
-	look
+	lineStyle
 	points []point
 }
 

@@ -90,7 +90,8 @@ func (r *Report) grids() (overview grid, each []grid) {
 			layer, matrix := splitName(tensor.Name)
 			part := share{tensor.Elements, tensor.Pruned, one.masks.Sparsity}
 			overview.add(one.name, i+1, layer, part)
-			if own.add(layer, 0, wholeLayer, part); matrix != "" {
+			own.add(layer, 0, wholeLayer, part)
+			if matrix != "" {
 				own.add(layer, 0, matrix, part)
 			}
 		}

@@ -80,18 +80,19 @@ func duration(seconds float64) string {
 	return (time.Duration(math.Round(seconds)) * time.Second).String()
 }
 
-// looks gives each run its own. Those of one sweep have a colour for each sparsity and a dash for each way to prune.
-func (r *Report) looks() (all []look) {
+// lineStyles gives each run its own. Those of one sweep have a colour for each sparsity and a dash for each way to prune.
+func (r *Report) lineStyles() (all []lineStyle) {
 	oneSweep := len(r.dirs) == 1 && !slices.ContainsFunc(r.runs, func(one *run) bool { return one.method == nil })
 	sparsities, families := map[float64]int{}, map[string]int{}
 	for i, one := range r.runs {
 		colour, dash := i, i/colours
 		if oneSweep {
-			if colour, dash = numbered(sparsities, one.method.Sparsity), 0; !one.method.Dense() {
+			colour, dash = numbered(sparsities, one.method.Sparsity), 0
+			if !one.method.Dense() {
 				dash = numbered(families, one.method.Family())
 			}
 		}
-		all = append(all, look{colour % colours, dash % dashes})
+		all = append(all, lineStyle{colour % colours, dash % dashes})
 	}
 	return all
 }
@@ -105,7 +106,7 @@ func numbered[K comparable](numbers map[K]int, key K) int {
 }
 
 func (r *Report) figuresByStep() (figures []figure) {
-	looks, last := r.looks(), 0.0
+	lineStyles, last := r.lineStyles(), 0.0
 	for _, one := range r.runs {
 		for _, logged := range one.log.Lines {
 			last = max(last, logged["step"])
@@ -114,7 +115,7 @@ func (r *Report) figuresByStep() (figures []figure) {
 	for _, m := range r.measures() {
 		var lines []line
 		for i, one := range r.runs {
-			l := line{Name: one.name, Run: i + 1, look: looks[i]}
+			l := line{Name: one.name, Run: i + 1, lineStyle: lineStyles[i]}
 			for _, logged := range one.log.Lines {
 				if value, found := logged[m.key]; found {
 					l.points = append(l.points, point{x: logged["step"], y: m.scale * value, where: "step " + count(logged["step"])})
@@ -140,7 +141,7 @@ type table struct {
 
 type tableRow struct {
 	Run int
-	look
+	lineStyle
 	Cells []string
 }
 
@@ -157,7 +158,7 @@ func (r *Report) summary() table {
 	columns = append(columns, column{"tokens/s", "wps", count},
 		column{"memory", "device_bytes", func(bytes float64) string { return units.Bytes(int64(bytes)) }},
 		column{"time", "wall", duration})
-	t, looks := table{Header: []string{"run"}}, r.looks()
+	t, lineStyles := table{Header: []string{"run"}}, r.lineStyles()
 	for _, c := range columns {
 		t.Header = append(t.Header, c.heading)
 	}
@@ -176,7 +177,7 @@ func (r *Report) summary() table {
 		if !one.finished {
 			cells[1] = strings.TrimPrefix(cells[1]+", unfinished", "–, ")
 		}
-		t.Rows = append(t.Rows, tableRow{i + 1, looks[i], cells})
+		t.Rows = append(t.Rows, tableRow{i + 1, lineStyles[i], cells})
 	}
 	return t
 }
@@ -202,7 +203,7 @@ func (s namedSweep) curve() curve {
 		families = []chart.Family{{Name: "dense"}}
 	}
 	for i, family := range families {
-		l := line{Name: family.Name, look: look{i % colours, i % dashes}}
+		l := line{Name: family.Name, lineStyle: lineStyle{i % colours, i % dashes}}
 		for _, mark := range quality.FromDense(family) {
 			l.points = append(l.points, point{chart.Halvings(mark.Sparsity), mark.Mean, mark.Deviation, show.Percent(mark.Sparsity) + " sparse"})
 			last = max(last, chart.Halvings(mark.Sparsity))

@@ -56,7 +56,8 @@ func Read(dirs []string) (*Report, error) {
 		names[baseName(one.dir)]++
 	}
 	for _, one := range r.runs {
-		if one.name = baseName(one.dir); names[one.name] > 1 {
+		one.name = baseName(one.dir)
+		if names[one.name] > 1 {
 			one.name = one.dir
 		}
 		if err := r.read(one); err != nil {
@@ -83,12 +84,14 @@ func (r *Report) find(dir string) error {
 	found := false
 	add := func(dir string, method *sweep.Method) {
 		if isRun(dir) {
-			if found = true; !slices.ContainsFunc(r.runs, func(other *run) bool { return other.dir == dir }) {
+			found = true
+			if !slices.ContainsFunc(r.runs, func(other *run) bool { return other.dir == dir }) {
 				r.runs = append(r.runs, &run{dir: dir, method: method})
 			}
 		}
 	}
-	if add(dir, nil); found {
+	add(dir, nil)
+	if found {
 		return nil
 	}
 	records, err := sweep.Records(dir)

@@ -13,10 +13,11 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/espalier/espalier/internal/fault"
+	"github.com/espalier/espalier/internal/rundir"
 )
 
 // Name is the name of the file in a run's directory.
-const Name = "metrics.jsonl"
+const Name = rundir.LogName
 
 // A Line has the numbers of one line, by key. A null is NaN.
 type Line map[string]float64

@@ -27,9 +27,7 @@ const (
 	recordName    = rundir.SweepRecord
 	recordVersion = 1
 
-	// These are in the directory of any run.
-	checkpointFolder = "checkpoints"
-	modelName        = "model.safetensors"
+	checkpointFolder = "checkpoints" // in the directory of any run
 )
 
 // A Method is a way to prune, with how far. The zero Method is dense.
@@ -88,8 +86,8 @@ type Record struct {
 // Untrained are the settings that mark a run whose model was pruned at once.
 func Untrained() Settings { return Settings{"training": "none"} }
 
-// HasLog reports whether the run trains, and so has metrics.
-func (r *Record) HasLog() bool { return r.Settings["training"] != Untrained()["training"] }
+// hasLog reports whether the run trains, and so has metrics.
+func (r *Record) hasLog() bool { return r.Settings["training"] != Untrained()["training"] }
 
 // Name is the name of the record's folder.
 func (r *Record) Name() string {

@@ -14,8 +14,8 @@ import (
 	"github.com/espalier/espalier/internal/lines"
 )
 
-// An Exam is text on which each finished model is scored.
-type Exam struct {
+// An EvalSet is text on which each finished model is scored.
+type EvalSet struct {
 	Name           string // "valid" or "test"
 	Source, Target string // the files for BLEU; or else
 	Text           string // the file for perplexity or accuracy
@@ -31,21 +31,21 @@ func (s *Sweep) score(ctx context.Context, record *Record, threads int) (outcome
 		}
 	}
 	figures := map[string]float64{}
-	if record.HasLog() {
+	if record.hasLog() {
 		if figures, err = lastFigures(dir); err != nil {
 			return "", err
 		}
 	}
-	for _, exam := range s.Exams {
+	for _, set := range s.EvalSets {
 		measure := s.bleu
-		if exam.Text != "" {
+		if set.Text != "" {
 			measure = s.evaluate
 		}
-		kind, figure, err := measure(ctx, dir, exam, threads)
+		kind, figure, err := measure(ctx, dir, set, threads)
 		if err != nil {
 			return "", err
 		}
-		figures[exam.Name+"_"+kind] = figure
+		figures[set.Name+"_"+kind] = figure
 	}
 	for _, column := range columns {
 		if figure, found := figures[column.Key]; found && column.Key != seconds {
@@ -74,8 +74,8 @@ func lastFigures(dir string) (map[string]float64, error) {
 	return figures, nil
 }
 
-func (s *Sweep) bleu(ctx context.Context, dir string, exam Exam, threads int) (kind string, figure float64, err error) {
-	sources, err := lines.ReadFile(exam.Source)
+func (s *Sweep) bleu(ctx context.Context, dir string, set EvalSet, threads int) (kind string, figure float64, err error) {
+	sources, err := lines.ReadFile(set.Source)
 	if err != nil {
 		return "", 0, err
 	}
@@ -84,10 +84,10 @@ func (s *Sweep) bleu(ctx context.Context, dir string, exam Exam, threads int) (k
 	if err != nil {
 		return "", 0, err
 	}
-	if err := replace(filepath.Join(dir, exam.Name+".out"), translations); err != nil {
+	if err := replace(filepath.Join(dir, set.Name+".out"), translations); err != nil {
 		return "", 0, err
 	}
-	output, err := s.call(ctx, dir, translations, "score", "--json", "--", exam.Target)
+	output, err := s.call(ctx, dir, translations, "score", "--json", "--", set.Target)
 	if err != nil {
 		return "", 0, err
 	}
@@ -95,10 +95,10 @@ func (s *Sweep) bleu(ctx context.Context, dir string, exam Exam, threads int) (k
 	return "bleu", figure, err
 }
 
-func (s *Sweep) evaluate(ctx context.Context, dir string, exam Exam, threads int) (kind string, figure float64, err error) {
-	arguments := []string{"eval", "--json", flag("threads", threads), flag("text", exam.Text)}
-	if exam.Format != "" {
-		arguments = append(arguments, flag("format", exam.Format))
+func (s *Sweep) evaluate(ctx context.Context, dir string, set EvalSet, threads int) (kind string, figure float64, err error) {
+	arguments := []string{"eval", "--json", flag("threads", threads), flag("text", set.Text)}
+	if set.Format != "" {
+		arguments = append(arguments, flag("format", set.Format))
 	}
 	output, err := s.call(ctx, dir, nil, slices.Concat(arguments, s.EvalFlags, []string{"--", dir})...)
 	if err != nil {

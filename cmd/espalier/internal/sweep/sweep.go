@@ -43,7 +43,7 @@ type Sweep struct {
 	// Plan is also asked about the points that earlier sweeps left in Dir.
 	Plan func(Point) (Plan, error)
 
-	Exams                     []Exam
+	EvalSets                  []EvalSet
 	TranslateFlags, EvalFlags []string
 	Scoring                   Settings
 	Rescore                   bool // whether runs that were scored in another way are scored again, rather than refused
@@ -230,7 +230,8 @@ func (s *Sweep) tasks(plans map[Point]Plan, earlier []*Record) (tasks []*task) {
 		if prefix := s.prefix(point, plans); prefix != nil && begun[point.Name()] == nil {
 			dir, shared := s.folder(prefix), plans[prefix.Point]
 			shared.PrefixFlags = slices.Concat(shared.PrefixFlags, teacher)
-			if branch = []string{flag("branch", checkpointPath(dir, prefix.Prefix))}; !slices.Contains(checkpoints(dir), prefix.Prefix) {
+			branch = []string{flag("branch", rundir.CheckpointPath(dir, prefix.Prefix))}
+			if !slices.Contains(checkpoints(dir), prefix.Prefix) {
 				needs = add("training "+prefix.Name(), needs, func(ctx context.Context, threads int) (string, error) {
 					return "", s.trainPrefix(ctx, prefix, threads, shared)
 				})

@@ -58,7 +58,8 @@ func runTasks(ctx context.Context, tasks []*task, jobs, cores int, note func(str
 		}
 		e := <-endings
 		e.task.ended, e.task.err = true, e.err
-		if ended++; e.err == nil {
+		ended++
+		if e.err == nil {
 			note("[%d/%d] %s took %v%s", ended, len(tasks), e.task.name, e.took, e.outcome)
 		} else if ctx.Err() == nil {
 			note("[%d/%d] %s failed: %v", ended, len(tasks), e.task.name, e.err)

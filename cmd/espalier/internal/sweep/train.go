@@ -6,33 +6,24 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/espalier/espalier/internal/rundir"
 )
 
 func flag(name string, value any) string { return fmt.Sprintf("--%s=%v", name, value) }
 
-func checkpointPath(dir string, step int) string {
-	return filepath.Join(dir, checkpointFolder, fmt.Sprintf("step-%08d.safetensors", step))
-}
-
-// checkpoints lists the steps at which the run in dir has one, in order.
-func checkpoints(dir string) (steps []int) {
-	entries, _ := os.ReadDir(filepath.Join(dir, checkpointFolder)) // A run that has not begun has no such folder.
-	for _, entry := range entries {
-		var step int
-		if _, err := fmt.Sscanf(entry.Name(), "step-%d", &step); err == nil && entry.Name() == filepath.Base(checkpointPath(dir, step)) {
-			steps = append(steps, step)
-		}
-	}
-	slices.Sort(steps)
+// checkpoints lists the steps at which the run in dir has one, oldest first.
+func checkpoints(dir string) []int {
+	steps, _ := rundir.Steps(dir) // The run itself will tell if they cannot be read.
+	slices.Reverse(steps)
 	return steps
 }
 
 // HasWeights reports whether the run in dir has saved a model or a checkpoint.
 func HasWeights(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, modelName))
+	_, err := os.Stat(rundir.ModelPath(dir))
 	return err == nil || len(checkpoints(dir)) > 0
 }
 
@@ -63,7 +54,7 @@ func (s *Sweep) prune(ctx context.Context, record *Record, threads int, plan Pla
 	if !record.Dense() {
 		command = append([]string{"prune", flag("threads", threads)}, plan.Flags...)
 	}
-	if _, err := s.call(ctx, dir, nil, append(command, "--", plan.Model, filepath.Join(dir, modelName))...); err != nil {
+	if _, err := s.call(ctx, dir, nil, append(command, "--", plan.Model, rundir.ModelPath(dir))...); err != nil {
 		return err
 	}
 	record.Trained = true
@@ -81,7 +72,7 @@ func (s *Sweep) trainPrefix(ctx context.Context, record *Record, threads int, pl
 		ended <- s.callTrain(ctx, record, threads,
 			slices.Concat(plan.PrefixFlags, []string{flag("save-every", min(last, plan.SaveEvery)), flag("keep", math.MaxInt32)})...)
 	}()
-	var untidy error
+	var removeErr error
 	for {
 		select {
 		case <-time.After(50 * time.Millisecond):
@@ -89,7 +80,7 @@ func (s *Sweep) trainPrefix(ctx context.Context, record *Record, threads int, pl
 			if slices.Contains(steps, last) {
 				stop()
 			} else if len(steps) > 2 && steps[0] < last {
-				untidy = os.Remove(checkpointPath(dir, steps[0]))
+				removeErr = os.Remove(rundir.CheckpointPath(dir, steps[0]))
 			}
 		case err := <-ended:
 			if !slices.Contains(checkpoints(dir), last) {
@@ -97,10 +88,10 @@ func (s *Sweep) trainPrefix(ctx context.Context, record *Record, threads int, pl
 			}
 			for _, step := range checkpoints(dir) {
 				if step != last {
-					untidy = errors.Join(untidy, os.Remove(checkpointPath(dir, step)))
+					removeErr = errors.Join(removeErr, os.Remove(rundir.CheckpointPath(dir, step)))
 				}
 			}
-			return errors.Join(untidy, os.RemoveAll(filepath.Join(dir, modelName)))
+			return errors.Join(removeErr, os.RemoveAll(rundir.ModelPath(dir)))
 		}
 	}
 }

@@ -20,18 +20,18 @@ import (
 // A folderLayout is how a model's tensors lay in the Hugging Face folder that it was read from.
 type folderLayout struct {
 	file    *safetensors.File
-	tensors []counterpart
+	tensors []folderTensor
 }
 
-// A counterpart is a tensor of a Hugging Face folder, and those of [Model.Weights] that it holds.
-type counterpart struct {
+// A folderTensor is a tensor of a Hugging Face folder, and those of [Model.Weights] that it holds.
+type folderTensor struct {
 	safetensors.Info
 	parts      []string // joined along their outputs; none for a buffer
 	transposed bool
 }
 
 // usualLayout lists the tensors of a network under the names that transformers gives them, with no type.
-func usualLayout(f *family.Family, network family.Model) (layout []counterpart) {
+func usualLayout(f *family.Family, network family.Model) (layout []folderTensor) {
 	var tensors []family.Tensor
 	if f.Tensors != nil {
 		tensors = f.Tensors(network)
@@ -41,7 +41,7 @@ func usualLayout(f *family.Family, network family.Model) (layout []counterpart) 
 		}
 	}
 	for _, t := range tensors {
-		c := counterpart{Info: safetensors.Info{Name: t.Name, Shape: t.Parts[0].Shape()}, transposed: t.Transposed}
+		c := folderTensor{Info: safetensors.Info{Name: t.Name, Shape: t.Parts[0].Shape()}, transposed: t.Transposed}
 		c.Shape[0] *= len(t.Parts)
 		if t.Transposed {
 			slices.Reverse(c.Shape)
@@ -61,7 +61,7 @@ type importer struct {
 	*family.Family
 	file   *safetensors.File
 	stored map[string]safetensors.Info // by today's name
-	found  map[string]counterpart      // by stored name
+	found  map[string]folderTensor     // by stored name
 }
 
 // importWeights makes a folder's tensors appear as the network's parameters.
@@ -70,7 +70,7 @@ func (m *Model) importWeights(f *family.Family, file *safetensors.File) error {
 	if err != nil {
 		return err
 	}
-	in := importer{f, file, map[string]safetensors.Info{}, map[string]counterpart{}}
+	in := importer{f, file, map[string]safetensors.Info{}, map[string]folderTensor{}}
 	for _, info := range file.Tensors() {
 		name := info.Name
 		if slices.Contains(pairMasks, name) {
@@ -142,7 +142,7 @@ func (in importer) untie(m *Model) (copies map[string]string, err error) {
 }
 
 // take returns the parameters that one tensor holds.
-func (in importer) take(c counterpart, set *nn.Parameters) (parts []safetensors.Tensor, err error) {
+func (in importer) take(c folderTensor, set *nn.Parameters) (parts []safetensors.Tensor, err error) {
 	stored, found := in.stored[c.Name]
 	switch {
 	case !found:
@@ -180,7 +180,7 @@ func (in importer) take(c counterpart, set *nn.Parameters) (parts []safetensors.
 func (in importer) takeRest(copies map[string]string) (heads []safetensors.Tensor, err error) {
 	var unknown []string
 	for _, name := range slices.Sorted(maps.Keys(in.stored)) {
-		c := counterpart{Info: in.stored[name]}
+		c := folderTensor{Info: in.stored[name]}
 		switch {
 		case copies[name] != "":
 			c.parts = in.found[copies[name]].parts
@@ -201,7 +201,7 @@ func (in importer) takeRest(copies map[string]string) (heads []safetensors.Tenso
 }
 
 // join is the inverse of [importer.take]. The result has zeros for pruned weights.
-func (c counterpart) join(weights *safetensors.File, dtype safetensors.DType) safetensors.Tensor {
+func (c folderTensor) join(weights *safetensors.File, dtype safetensors.DType) safetensors.Tensor {
 	joined := archive.Converted(weights, c.parts[0], dtype)
 	joined.Name, joined.Shape, joined.Size = c.Name, c.Shape, 0
 	if len(c.parts) == 1 && !c.transposed {
