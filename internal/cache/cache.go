@@ -55,7 +55,7 @@ func Lock(kind, key string) (path string, unlock func(), err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	isNew := len(partsOf(path)) == 0
+	isNew := len(existing(path, finishedSuffixes)) == 0
 	return path, func() {
 		defer release()
 		if isNew {

@@ -58,6 +58,26 @@ func TestWhatIsInUseOrNotOursStays(t *testing.T) {
 	assert.NoDirExists(t, old)
 }
 
+func TestFinishingWhatAKilledProcessBeganMakesRoom(t *testing.T) {
+	t.Setenv("ESPALIER_CACHE", t.TempDir())
+	t.Setenv("ESPALIER_CACHE_LIMIT", "2500")
+	old := used(t, "corpus", "1", ".tokens")
+	used(t, "corpus", "2", ".tokens.partial")
+	used(t, "corpus", "2", ".tokens")
+	assert.NoFileExists(t, old)
+}
+
+func TestWhatIsUsedDuringATrimStays(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("ESPALIER_CACHE", home)
+	library := used(t, "sim-v1", "1", "/library")
+	require.NoError(t, os.Chtimes(filepath.Dir(library)+lockSuffix, time.Time{}, time.Now().Add(-2*folderGrace)))
+	listed := entriesOf(home)
+	used(t, "sim-v1", "1", "/library")
+	assert.False(t, listed[0].remove())
+	assert.FileExists(t, library)
+}
+
 func TestABadLimitIsNamed(t *testing.T) {
 	t.Setenv("ESPALIER_CACHE_LIMIT", "lots")
 	_, _, err := Lock("corpus", "1")

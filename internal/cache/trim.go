@@ -12,7 +12,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// ownLock matches the locks that Lock makes, from the home. Since that may be any folder, nothing else is taken for an entry.
+// ownLock matches the path of a lock that Lock made, relative to the home. The home may be any folder of the user's, so
+// nothing without such a lock is ever removed.
 var ownLock = regexp.MustCompile(`^(corpus|[a-z]+-v\d+)/[0-9a-f]{24,}(-\w+)?\.lock$`)
 
 // folderGrace is how long a folder stays after its last use. A file can go while it is open, but a folder's files are opened later.
@@ -26,11 +27,13 @@ type entry struct {
 	isFolder bool
 }
 
-// partsOf lists what there is of an entry, with what a killed process has left unfinished.
-func partsOf(path string) (parts []string) {
-	for _, extension := range []string{"", ".unfinished", ".tokens", ".tokens.partial"} {
-		if _, err := os.Lstat(path + extension); err == nil {
-			parts = append(parts, path+extension)
+// These follow an entry's path, in the name of a finished entry and of what a killed process may have left.
+var finishedSuffixes, unfinishedSuffixes = []string{"", ".tokens"}, []string{".unfinished", ".tokens.partial"}
+
+func existing(path string, suffixes []string) (parts []string) {
+	for _, suffix := range suffixes {
+		if _, err := os.Lstat(path + suffix); err == nil {
+			parts = append(parts, path+suffix)
 		}
 	}
 	return parts
@@ -45,7 +48,7 @@ func entriesOf(home string) (entries []entry) {
 			continue
 		}
 		e := entry{path: filepath.Join(home, strings.TrimSuffix(name, lockSuffix)), used: lock.ModTime()}
-		e.parts = partsOf(e.path)
+		e.parts = existing(e.path, slices.Concat(finishedSuffixes, unfinishedSuffixes))
 		for _, part := range e.parts {
 			_ = filepath.Walk(part, func(_ string, file fs.FileInfo, err error) error {
 				if err == nil {
@@ -73,12 +76,16 @@ func trim(home string, limit int64) {
 	}
 }
 
-// remove leaves the lock, which is empty, and for which another process may be waiting.
+// remove spares an entry that is locked, or has been used since it was listed. The empty lock file always stays, since
+// another process may be waiting for it.
 func (e entry) remove() bool {
 	lock := flock.New(e.path + lockSuffix)
 	if held, err := lock.TryLock(); err != nil || !held {
 		return false
 	}
 	defer func() { _ = lock.Close() }()
+	if now, err := os.Stat(lock.Path()); err != nil || !now.ModTime().Equal(e.used) {
+		return false
+	}
 	return !slices.ContainsFunc(e.parts, func(part string) bool { return os.RemoveAll(part) != nil })
 }
