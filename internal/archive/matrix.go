@@ -105,7 +105,8 @@ func mapRows(
 			if mask != nil {
 				kept = mask.Row(r)
 			}
-			if r++; err == nil {
+			r++
+			if err == nil {
 				row, err = convert(row, kept)
 			}
 			if err == nil {

@@ -20,7 +20,7 @@ const (
 	TileMaskPrefix = "state/tiles/"
 )
 
-// A quantized describes the parts of a matrix of int8.
+// A quantized value describes the parts of a matrix of int8.
 type quantized struct {
 	quantize.Shape
 	values, scales, mask safetensors.Info
@@ -49,7 +49,7 @@ func worthQuantizing(info safetensors.Info) bool {
 	return rows >= quantize.Band && cols >= quantize.Group && cols <= quantize.MostCols
 }
 
-// A band is one of a matrix in the order of its tiles, with zeros for padding and for pruned weights.
+// A band is some rows of a matrix, in the order of their tiles, with zeros for padding and for pruned weights.
 type band struct {
 	values []int8
 	scales []uint16
@@ -112,8 +112,8 @@ func moveFour(to bitmask.Row, at int, from bitmask.Row, first int) {
 	to[at>>3] |= from[first>>3] >> (first & 7) & 15 << (at & 7)
 }
 
-// eachBand quantizes a matrix of floats, or without rounds only finds its scales.
-func (q quantized) eachBand(source *safetensors.File, rounds bool, use func(index int, b band) error) error {
+// eachBand quantizes a matrix of floats, a band at a time. Without withValues it finds only the scales.
+func (q quantized) eachBand(source *safetensors.File, withValues bool, use func(index int, b band) error) error {
 	floats, err := source.Derive([]safetensors.Tensor{Converted(source, q.values.Name, safetensors.F32)})
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func (q quantized) eachBand(source *safetensors.File, rounds bool, use func(inde
 				return fault.Input("its row %d holds a weight that is not finite, which int8 cannot store: give --precision bf16 or fp32", row)
 			}
 			b.scales[quantize.ScalePlace(row, col)] = scale
-			for i := 0; rounds && i < len(group); i++ {
+			for i := 0; withValues && i < len(group); i++ {
 				b.values[quantize.Place(row, col+i)] = quantize.Round(group[i], scale)
 			}
 			col += len(group)

@@ -36,14 +36,5 @@ func ToBFloat16(x float32) uint16 {
 	return uint16((bits + 0x7FFF + bits>>16&1) >> 16)
 }
 
-// BFloat16Bytes returns values as they are stored once [ToBFloat16] has rounded them.
-func BFloat16Bytes(values []float32) []byte {
-	rounded := make([]uint16, len(values))
-	for i, value := range values {
-		rounded[i] = ToBFloat16(value)
-	}
-	return Bytes(rounded)
-}
-
 // FromBFloat16 widens a bfloat16, exactly.
 func FromBFloat16(bits uint16) float32 { return math.Float32frombits(uint32(bits) << 16) }

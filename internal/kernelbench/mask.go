@@ -8,9 +8,9 @@ import (
 
 // The patterns of a [Mask].
 const (
-	Unstructured = "unstructured"
-	TwoOfFour    = "2:4" // in columns as well as in rows
-	Blocks       = "block:64x64"
+	unstructured = "unstructured"
+	twoOfFour    = "2:4" // in columns as well as in rows
+	blocks       = "block:64x64"
 )
 
 // A Mask describes a random one.
@@ -34,11 +34,11 @@ func (m Mask) draw(random *rand.Rand, rows, cols int) func(row, col int) bool {
 		return m.Keeps
 	}
 	switch m.Pattern {
-	case TwoOfFour:
+	case twoOfFour:
 		across := cols/4 + 1
 		turns := listOf((rows/4+1)*across, func(int) uint8 { return uint8(random.IntN(4)) })
 		return func(row, col int) bool { return (row+col+int(turns[row/4*across+col/4]))%4 < 2 }
-	case Blocks:
+	case blocks:
 		const side = 64
 		across := (cols + side - 1) / side
 		ranks := random.Perm((rows + side - 1) / side * across)

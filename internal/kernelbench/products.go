@@ -80,9 +80,9 @@ func (r *Rig) multipliedBits() int { return r.dev.Info().Precision.DType().Bits(
 
 // Cases returns what matters in training and decoding a model on a device.
 func Cases(m Model, info kernels.Info) []Case {
-	masks := []Mask{{}, {Pattern: Unstructured, Sparsity: 0.9}, {Pattern: Unstructured, Sparsity: 0.95}}
+	masks := []Mask{{}, {Pattern: unstructured, Sparsity: 0.9}, {Pattern: unstructured, Sparsity: 0.95}}
 	if info.Kind == "cuda" {
-		masks = []Mask{{Pattern: Unstructured, Sparsity: 0.5}, {Pattern: TwoOfFour, Sparsity: 0.5}, {Pattern: Blocks, Sparsity: 0.9}, {Pattern: Unstructured, Sparsity: 0.99}}
+		masks = []Mask{{Pattern: unstructured, Sparsity: 0.5}, {Pattern: twoOfFour, Sparsity: 0.5}, {Pattern: blocks, Sparsity: 0.9}, {Pattern: unstructured, Sparsity: 0.99}}
 	}
 	var cases []Case
 	for _, mask := range masks {
@@ -109,7 +109,7 @@ func (c Case) Swept() bool { return strings.Contains(c.Name, "/sweep/") }
 func Sweep(m Model) (cases []Case) {
 	for _, rows := range []int{1, 8, 64, 512, 2048, 8192} {
 		for _, sparsity := range []float64{0, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98} {
-			cases = append(cases, Products("sweep", rows, m.Width, m.Hidden, Mask{Pattern: Unstructured, Sparsity: sparsity})...)
+			cases = append(cases, Products("sweep", rows, m.Width, m.Hidden, Mask{Pattern: unstructured, Sparsity: sparsity})...)
 		}
 	}
 	return cases

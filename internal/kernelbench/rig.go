@@ -87,9 +87,9 @@ func (r *Rig) filled(dtype kernels.DType, rows, cols int, data []byte) kernels.T
 	return t
 }
 
-// noise has random numbers between -1 and 1, since zeros run faster than real data do. Their count is a
+// randomValues has random numbers between -1 and 1, since zeros run faster than real data do. Their count is a
 // prime, so that a matrix's rows differ.
-var noise = sync.OnceValue(func() map[kernels.DType][]byte {
+var randomValues = sync.OnceValue(func() map[kernels.DType][]byte {
 	const count = 250007
 	random, wide := rand.New(rand.NewPCG(3, 4)), make([]float32, count)
 	for i := range wide {
@@ -105,11 +105,11 @@ var noise = sync.OnceValue(func() map[kernels.DType][]byte {
 })
 
 func (r *Rig) floats(rows, cols int) kernels.Tensor {
-	return r.filled(kernels.Float32, rows, cols, noise()[kernels.Float32])
+	return r.filled(kernels.Float32, rows, cols, randomValues()[kernels.Float32])
 }
 
 func (r *Rig) operands(rows, cols int) kernels.Tensor {
-	return r.filled(r.operand, rows, cols, noise()[r.operand])
+	return r.filled(r.operand, rows, cols, randomValues()[r.operand])
 }
 
 func (r *Rig) constant(rows, cols int, value float32) kernels.Tensor {

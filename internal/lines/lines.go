@@ -115,7 +115,8 @@ func (r *Reader) Scan() bool {
 	}
 	newLine := !r.continues
 	more := r.scanner.Scan()
-	if r.line = r.scanner.Bytes(); newLine {
+	r.line = r.scanner.Bytes()
+	if newLine {
 		// Joining files with cat leaves a mark at the start of a later line too.
 		r.line = bytes.TrimPrefix(r.line, []byte(utf8Mark))
 	}
@@ -185,7 +186,8 @@ func (r *Reader) Read(buffer []byte) (int, error) {
 		if !r.Scan() {
 			return 0, cmp.Or(r.err, io.EOF)
 		}
-		if r.unread = r.line; r.hasLF {
+		r.unread = r.line
+		if r.hasLF {
 			r.unread = append(r.unread, '\n') // onto the line end that the scanner has passed
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"unsafe"
 )
 
-// ErrAborted is what a communicator answers once it has been aborted.
-var ErrAborted = errors.New("the NCCL communicator was aborted")
+// errAborted is what a communicator answers once it has been aborted.
+var errAborted = errors.New("the NCCL communicator was aborted")
 
 // A Communicator is one rank's end. None of its calls into NCCL blocks, and they take turns, which NCCL asks
 // of a communicator that may be aborted. Err and Abort may be called from any goroutine.
@@ -46,7 +46,7 @@ func (c *Communicator) call(name string, call func(C.ncclComm_t) C.ncclResult_t)
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if c.handle == nil {
-		return false, ErrAborted
+		return false, errAborted
 	}
 	result := call(*c.handle)
 	return result == C.ncclInProgress, c.library.check(name, result, *c.handle)
@@ -99,13 +99,13 @@ var collectiveNames = [...]string{AllReduce: "ncclAllReduce", Reduce: "ncclReduc
 // Queue gives a CUstream the work of a collective on each of the arrays, in place, as one group, which NCCL
 // launches together. It returns when the work is in the stream, so that an event can follow it.
 func (c *Communicator) Queue(stream unsafe.Pointer, collective Collective, arrays ...Array) error {
-	twins := make([]C.espalier_nccl_array, len(arrays))
+	cArrays := make([]C.espalier_nccl_array, len(arrays))
 	for i, array := range arrays {
-		twins[i] = C.espalier_nccl_array{address: C.uintptr_t(array.Address), count: C.size_t(array.Count), root: C.int(array.Root)}
+		cArrays[i] = C.espalier_nccl_array{address: C.uintptr_t(array.Address), count: C.size_t(array.Count), root: C.int(array.Root)}
 	}
 	inProgress, err := c.call(collectiveNames[collective], func(handle C.ncclComm_t) C.ncclResult_t {
 		return C.espalier_nccl_queue(c.library.functions, handle, C.espalier_nccl_collective(collective),
-			unsafe.SliceData(twins), C.size_t(len(twins)), stream)
+			unsafe.SliceData(cArrays), C.size_t(len(cArrays)), stream)
 	})
 	if inProgress {
 		return c.Settle()

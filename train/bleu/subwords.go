@@ -42,7 +42,8 @@ func SubwordsOf(sentences []string) Subwords {
 }
 
 func (s Subwords) join(sentence string) string {
-	if sentence = strings.TrimSpace(sentence); s == BPE {
+	sentence = strings.TrimSpace(sentence)
+	if s == BPE {
 		return continued.ReplaceAllString(sentence, "$1")
 	}
 	return strings.TrimSpace(strings.NewReplacer(" ", "", wordMark, " ").Replace(sentence))

@@ -31,13 +31,15 @@ func TokenizerFor(references ...[]string) Tokenizer {
 			inWord := false
 			for _, character := range sentence {
 				wasInWord, later := inWord, character >= '\u0e00' // None of these scripts comes before Thai.
-				switch inWord = false; {
+				inWord = false
+				switch {
 				case later && unicode.Is(unicode.Han, character):
 					han++
 				case later && unicode.In(character, unspacedScripts...):
 					unspaced++
 				case unicode.IsLetter(character) || unicode.IsMark(character):
-					if inWord = true; !wasInWord {
+					inWord = true
+					if !wasInWord {
 						spacedWords++
 					}
 				}

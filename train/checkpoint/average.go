@@ -97,7 +97,8 @@ func writeMean(w io.Writer, info safetensors.Info, models []*Model, latest *Mode
 			}
 		}
 		for c, sum := range sums {
-			if mean[c] = 0; mask == nil || mask.Row(r).Has(c) {
+			mean[c] = 0
+			if mask == nil || mask.Row(r).Has(c) {
 				mean[c] = float32(sum / float64(len(models)))
 			}
 		}

@@ -75,7 +75,8 @@ func openCSV(in *input, fields []field) (stream[record], error) {
 	var firstErr error
 	for _, records := range candidates {
 		err := records(func(record) bool { return true })
-		if firstErr = cmp.Or(firstErr, err); err == nil {
+		firstErr = cmp.Or(firstErr, err)
+		if err == nil {
 			readable = append(readable, records)
 		}
 	}

@@ -36,7 +36,8 @@ func (o TextOptions) write(out io.Writer, key string, inputs []*input, options O
 	type encoded struct{ ids, ended []int32 }
 	end := joiner.end
 	err = encodeInOrder(read, func(p passage) (e encoded) {
-		if e.ids = encodePassage(vocabulary, p, end); p.unended {
+		e.ids = encodePassage(vocabulary, p, end)
+		if p.unended {
 			p.text = p.ended()
 			e.ended = encodePassage(vocabulary, p, end)
 		}
@@ -106,8 +107,9 @@ func (j *joiner) join(ids []int32) []int32 {
 	joined := make([]int32, 0, len(ids)+len(j.start))
 	for _, id := range ids {
 		if !j.inDocument {
+			j.inDocument = true
 			// An end token that is also the start token serves as both.
-			if j.inDocument = true; j.documents == 0 || j.start[0] == j.end {
+			if j.documents == 0 || j.start[0] == j.end {
 				joined = append(joined, j.start[1:]...)
 			} else {
 				joined = append(joined, j.start...)
@@ -116,7 +118,8 @@ func (j *joiner) join(ids []int32) []int32 {
 				continue
 			}
 		}
-		if joined = append(joined, id); id == j.end {
+		joined = append(joined, id)
+		if id == j.end {
 			j.inDocument, j.documents = false, j.documents+1
 		}
 	}

@@ -64,7 +64,8 @@ func (r *jsonReader) next(inArray bool) (record, error) {
 	line := r.text.Number()
 	var value any
 	err := r.decoder.Decode(&value)
-	if r.count++; inArray {
+	r.count++
+	if inArray {
 		line = r.text.Number()
 	}
 	if err != nil {

@@ -51,7 +51,8 @@ func readPlainText(in *input, byLine bool, yield func(passage) bool) error {
 	begun := false // whether a passage of this document has gone out
 	unended := false
 	for reader.Scan() {
-		if held = append(held, reader.Text()...); reader.HasLF() {
+		held = append(held, reader.Text()...)
+		if reader.HasLF() {
 			held = append(held, '\n')
 		}
 		unended = !reader.HasLF() && !reader.Continues()

@@ -96,7 +96,8 @@ var (
 // chooseColumns reads the first row.
 func (t *table) chooseColumns(r row) error {
 	names, hasHeader := r.headings(), t.hasUsualHeadings(r)
-	switch t.width = len(names); {
+	t.width = len(names)
+	switch {
 	case t.width < len(t.fields) && t.format == CSV:
 		return fmt.Errorf("no comma or semicolon in the first row, %s; remove any rows above the table", list(names))
 	case t.width < len(t.fields):
@@ -111,8 +112,10 @@ func (t *table) chooseColumns(r row) error {
 			if column = number - 1; column < 0 || column >= t.width {
 				return fmt.Errorf("no column %d: the first row has columns 1 to %d", number, t.width)
 			}
-		} else if hasHeader = true; column < 0 {
+		} else if column < 0 {
 			return fmt.Errorf("%w (the header must be the first row; without one, number the columns from 1)", f.missing("heading", names))
+		} else {
+			hasHeader = true
 		}
 		t.columns = append(t.columns, column)
 	}

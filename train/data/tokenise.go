@@ -44,7 +44,8 @@ func tokenise(out io.Writer, key string, inputs []*input, options Options) error
 			return nil
 		}
 		if max(len(pair.source), len(pair.target)) > options.MaxLength {
-			if report.Long.add(pair.line); options.Long != Truncate {
+			report.Long.add(pair.line)
+			if options.Long != Truncate {
 				return nil
 			}
 		}

@@ -16,7 +16,8 @@ const endOfText = "<|endoftext|>"
 var characterOf, byteOf = func() (characters [256]rune, bytes map[rune]byte) {
 	bytes, spare := map[rune]byte{}, rune(256)
 	for value := range rune(256) {
-		if characters[value] = value; value == ' ' || !unicode.IsPrint(value) {
+		characters[value] = value
+		if value == ' ' || !unicode.IsPrint(value) {
 			characters[value], spare = spare, spare+1
 		}
 		bytes[characters[value]] = byte(value)

@@ -214,7 +214,8 @@ func rebuildT5(d *description, c *config, s source) error {
 	m.lattice.unknown, m.byteFallback = 2, false
 	// Of the file's normalisers, only the table of replacements stays.
 	new(reading).object("", s.normalizerJSON).eachStep("normalizers", func(kind string, o *object) {
-		if o.ignore(o.keys...); kind == "Precompiled" && d.normalizerJSON == nil {
+		o.ignore(o.keys...)
+		if kind == "Precompiled" && d.normalizerJSON == nil {
 			d.normalizerJSON = []byte(quote(o.members))
 		}
 	})
