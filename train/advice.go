@@ -11,8 +11,8 @@ import (
 	"github.com/espalier/espalier/prune"
 )
 
-// refusal explains a plan that is the smallest there is, and still too large.
-func (f *fitter) refusal(plan nn.Plan) *kernels.OutOfMemoryError {
+// explainRefusal explains a plan that is the smallest there is, and still too large.
+func (f *fitter) explainRefusal(plan nn.Plan) *kernels.OutOfMemoryError {
 	advice := []string{fmt.Sprintf("%s more memory: this is the smallest plan, with activations recomputed and "+
 		"micro-batches no larger than the longest example", units.Bytes(plan.Total-f.limit))}
 
@@ -28,10 +28,13 @@ func (f *fitter) refusal(plan nn.Plan) *kernels.OutOfMemoryError {
 		advice = append(advice, fmt.Sprintf("a maximum length of %d tokens (the longest example has %d)", tooLong-2, longest-1))
 	}
 
-	lean := *f
-	lean.config.Optimizer = nn.SGD{}
-	if p, ok, err := lean.trySmallest(f.demand); err == nil && p.plan.Total < plan.Total {
-		verdict := map[bool]string{true: "which fits", false: "which is still too much"}[ok]
+	withSGD := *f
+	withSGD.config.Optimizer = nn.SGD{}
+	if p, ok, err := withSGD.trySmallest(f.demand); err == nil && p.plan.Total < plan.Total {
+		verdict := "which is still too much"
+		if ok {
+			verdict = "which fits"
+		}
 		advice = append(advice, fmt.Sprintf("SGD without momentum: %s in all, %s", units.Bytes(p.plan.Total), verdict))
 	}
 	advice = slices.Concat(advice[:1], f.sparserStart(), advice[1:], f.smallerModel(plan))
@@ -54,7 +57,7 @@ func (f *fitter) sparserStart() []string {
 		if *c, err = c.Resolve(0); err == nil {
 			storage, err = newStorage(f.model, sparse.config, f.sources)
 		}
-		if err != nil || sparse.hold(storage, f.sources) != nil { // An error counts as no help.
+		if err != nil || sparse.setStorage(storage, f.sources) != nil { // An error counts as no help.
 			return false
 		}
 		p, ok, _ := sparse.trySmallest(f.demand)

@@ -36,8 +36,8 @@ func outcomeOf(err error) outcome {
 	return failed
 }
 
-// A vote is what a rank says between the backward pass and the update. A gradient that is not finite needs
-// none: it is in the sum, so every rank finds it and skips the update.
+// A vote is what a rank says between the backward pass and the update. It does not tell of a gradient that is not
+// finite: that is in the sum, so every rank finds it and skips the update.
 type vote struct {
 	Outcome outcome
 	Stop    bool     // its context has ended
@@ -47,8 +47,8 @@ type vote struct {
 // sumGradients sums the whole batch's gradient, or else fails on all ranks with nothing changed. With whole, every rank
 // gets all of it, and otherwise only what it needs for the update.
 // A rank that could not read the batch passes that error. Nothing here waits for a GPU.
-func (c *coordinator) sumGradients(ctx context.Context, session *nn.Session, p pass, batch []nn.Example, unread error, whole bool) error {
-	if unread != nil {
+func (c *coordinator) sumGradients(ctx context.Context, session *nn.Session, p pass, batch []nn.Example, readErr error, whole bool) error {
+	if readErr != nil {
 		batch = nil
 	}
 	own, tokens := c.part(batch), p.loss.Tokens(batch)
@@ -61,7 +61,7 @@ func (c *coordinator) sumGradients(ctx context.Context, session *nn.Session, p p
 	if c.group.Joins() == joins {
 		return err // the others are still inside their sums
 	}
-	err = errors.Join(unread, markRefusal(err))
+	err = errors.Join(readErr, markRefusal(err))
 	c.refused = nil
 	errors.As(err, &c.refused)
 
@@ -82,14 +82,14 @@ func (c *coordinator) sumGradients(ctx context.Context, session *nn.Session, p p
 	if worst == succeeded || worst == failed {
 		return err
 	}
-	_, forgotten := p.loss.Take().Wait()
-	if err := c.world.Agree(errors.Join(forgotten, session.DropGradients())); err != nil {
+	_, lossErr := p.loss.Take().Wait()
+	if err := c.world.Agree(errors.Join(lossErr, session.DropGradients())); err != nil {
 		return err
 	}
 	return ranks.Agreed(marked{err, map[outcome]error{outOfMemory: errRetry, badBatch: errBadBatch}[worst]})
 }
 
-// A marked error is also another, without saying so.
+// A marked error has the text of its own error, and also matches mark in [errors.Is].
 type marked struct {
 	error
 	mark error

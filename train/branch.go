@@ -35,7 +35,7 @@ func (t *Trainer) branch() (metrics []byte, err error) {
 	}
 	trunk.Settings, trunk.Horizon, trunk.Best = t.state.Settings, t.state.Horizon, best{}
 	t.state = trunk
-	t.carry(stored.Header)
+	t.inherit(stored.Header)
 	t.notice("branching after step %d, from %s", trunk.Step, stored.Path)
 	t.warnOfRounding()
 	metrics, err = readTrunkLog(stored)
@@ -95,7 +95,7 @@ func (t *Trainer) checkBranch(trunk state) error {
 	if changed := differences(trunk.Settings, dense); len(changed) > 0 {
 		return fmt.Errorf("it must be dense and have the same settings:\n  %s", strings.Join(changed, "\n  "))
 	}
-	switch cooling := t.config.lastSharedStep(min(trunk.Horizon, t.config.Steps)); {
+	switch shared := t.config.lastSharedStep(min(trunk.Horizon, t.config.Steps)); {
 	case trunk.Step >= t.config.Steps:
 		return fmt.Errorf("it is at step %d, and the run has only %d", trunk.Step, t.config.Steps)
 	case t.config.Prune.Criterion.Noise() != 0:
@@ -104,8 +104,8 @@ func (t *Trainer) checkBranch(trunk state) error {
 		return fmt.Errorf("it is at step %d, by when this run's pruning has begun; name an earlier checkpoint", trunk.Step)
 	case isLottery(t.config.Prune.Schedule):
 		return errors.New("a lottery keeps a snapshot of the weights, which a dense checkpoint lacks; start it afresh")
-	case cooling < min(trunk.Horizon, t.config.Steps) && trunk.Horizon != t.config.Steps && trunk.Step > cooling:
-		return fmt.Errorf("it is at step %d, and the two runs' learning rates part after step %d", trunk.Step, cooling)
+	case shared < min(trunk.Horizon, t.config.Steps) && trunk.Horizon != t.config.Steps && trunk.Step > shared:
+		return fmt.Errorf("it is at step %d, and the two runs' learning rates part after step %d", trunk.Step, shared)
 	}
 	return nil
 }

@@ -2,9 +2,7 @@ package train
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/espalier/espalier/internal/archive"
@@ -18,7 +16,6 @@ import (
 func (c *coordinator) broadcastCheckpoint(dir string, stored *archive.File, own error) (*archive.File, error) {
 	type choice struct {
 		Step  int
-		Bytes int64
 		State string // a digest
 	}
 	digest := func(file *archive.File) string { return fmt.Sprintf("%x", sha256.Sum256(file.Run)) }
@@ -27,18 +24,15 @@ func (c *coordinator) broadcastCheckpoint(dir string, stored *archive.File, own 
 	}
 	var chosen choice
 	if stored != nil && own == nil {
-		var info os.FileInfo
-		if info, own = os.Stat(stored.Path); own == nil {
-			chosen = choice{stored.Model.Step, info.Size(), digest(stored)}
-		}
+		chosen = choice{stored.Model.Step, digest(stored)}
 	}
-	choices, err := ranks.Share(c.world, chosen, own)
-	if err != nil || choices[0].Bytes == 0 {
+	chosen, err := fromLeader(c, chosen, own)
+	if err != nil || chosen.State == "" {
 		return stored, err
 	}
-	chosen = choices[0]
 	if !c.leads() {
-		if stored, _ = archive.Open(rundir.CheckpointPath(dir, chosen.Step)); stored != nil && digest(stored) != chosen.State {
+		stored, _ = archive.Open(rundir.CheckpointPath(dir, chosen.Step))
+		if stored != nil && digest(stored) != chosen.State {
 			stored, own = nil, stored.Close()
 		}
 	}
@@ -48,12 +42,12 @@ func (c *coordinator) broadcastCheckpoint(dir string, stored *archive.File, own 
 		return stored, err
 	}
 	c.notice("sending the checkpoint to %s, where that file is not to be seen", c.world.Names(lacking))
-	return c.send(stored, chosen.Bytes)
+	return c.send(stored)
 }
 
 // send copies rank 0's checkpoint to the ranks that have none.
-func (c *coordinator) send(stored *archive.File, size int64) (*archive.File, error) {
-	var own, lost error
+func (c *coordinator) send(stored *archive.File) (*archive.File, error) {
+	var own error
 	var file *os.File
 	switch {
 	case c.leads():
@@ -61,23 +55,16 @@ func (c *coordinator) send(stored *archive.File, size int64) (*archive.File, err
 	case stored == nil:
 		file, own = os.CreateTemp("", temporaryName)
 	}
-	// A rank with an error of its own stays to the end, so that the others are not left waiting.
-	buffer := make([]byte, min(size, 4<<20))
-	for ; size > 0 && lost == nil; size -= int64(len(buffer)) {
-		piece := buffer[:min(size, int64(len(buffer)))]
-		if c.leads() && own == nil {
-			_, own = io.ReadFull(file, piece)
-		}
-		if lost = c.world.Broadcast(piece); stored == nil && own == nil {
-			_, own = file.Write(piece)
-		}
-	}
+	err := c.world.BroadcastFile(file, own)
 	switch {
 	case file == nil:
 	case c.leads():
-		own = errors.Join(own, file.Close())
+		own = file.Close()
 	default:
-		stored, own = reopen(file, errors.Join(own, lost))
+		stored, own = reopen(file, err)
 	}
-	return stored, c.world.Agree(own)
+	if err != nil {
+		return stored, err
+	}
+	return stored, c.agree(own)
 }

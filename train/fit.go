@@ -74,7 +74,7 @@ func Plan(target kernels.Target, model Model, source Source, config Config) (Fit
 		return Fit{}, err
 	}
 	storage, err := newStorage(model, config, from)
-	if err = cmp.Or(err, f.hold(storage, from)); err != nil {
+	if err = cmp.Or(err, f.setStorage(storage, from)); err != nil {
 		return Fit{}, err
 	}
 	_, fit, err := f.search(split{})
@@ -86,16 +86,16 @@ func Plan(target kernels.Target, model Model, source Source, config Config) (Fit
 
 // A fitter searches for the fastest split that stays within a limit.
 type fitter struct {
-	target  kernels.Target
-	model   Model
-	config  Config
-	demand  demand
-	sources sources
-	storage map[*nn.Parameter]nn.Storage
-	limit   int64         // 0 for none
-	group   kernels.Group // nil on a single rank
-	link    int64         // the allowance for the group's own memory
-	taken   int64         // as much of that as is missing from the device's free memory already
+	target    kernels.Target
+	model     Model
+	config    Config
+	demand    demand
+	sources   sources
+	storage   map[*nn.Parameter]nn.Storage
+	limit     int64         // 0 for none
+	group     kernels.Group // nil on a single rank
+	ncclBytes int64         // the allowance for the group's own memory
+	ncclTaken int64         // as much of that as is missing from the device's free memory already
 }
 
 // newFitter takes a nil group from ranks that have not connected, and only want a plan.
@@ -106,12 +106,13 @@ func newFitter(target kernels.Target, model Model, source Source, config Config,
 	}
 	f := &fitter{target: target, model: model, config: config, demand: demand, limit: config.MemoryLimit}
 	if config.world().Size() > 1 {
-		if f.group = cmp.Or(group, config.world().PlannedGroup()); target.Info().Kind == "cuda" {
-			f.link = fabric.LinkBytes
+		f.group = cmp.Or(group, config.world().PlannedGroup())
+		if target.Info().Kind == "cuda" {
+			f.ncclBytes = fabric.LinkBytes
 		}
 	}
 	if group != nil {
-		f.taken = f.link
+		f.ncclTaken = f.ncclBytes
 	}
 	return f, f.readLimit()
 }
@@ -123,7 +124,7 @@ func (f *fitter) readLimit() error {
 		return nil
 	}
 	limit, err := nn.MemoryLimit(device, f.config.MemoryLimit)
-	limit += f.taken
+	limit += f.ncclTaken
 	if f.limit == 0 || limit < f.limit {
 		f.limit = max(limit, 1)
 	}
@@ -141,20 +142,20 @@ func (f *fitter) trySmallest(d demand) (*programs, bool, error) {
 	return f.try(d.divided(d.finest()), true)
 }
 
-// retreat lowers the limit below a plan that the device has refused. If no plan is smaller, it returns
+// lowerLimit lowers the limit below a plan that the device has refused. If no plan is smaller, it returns
 // the refusal with advice.
-func (f *fitter) retreat(from nn.Plan, refused *kernels.OutOfMemoryError) error {
+func (f *fitter) lowerLimit(from nn.Plan, refused *kernels.OutOfMemoryError) error {
 	smallest, _, err := f.trySmallest(f.demand)
 	if err != nil {
 		return err
 	}
 	if from.Total <= smallest.plan.Total {
 		f.limit = max(1, min(refused.Limit, from.Total-1))
-		final := f.refusal(from)
+		final := f.explainRefusal(from)
 		final.Err = refused.Err
 		return final
 	}
-	// Each retreat gives up half of what can be given up, or at least a quarter of the activations, so there are few.
+	// Each call gives up half of what can be given up, or at least a quarter of the activations, so there are few.
 	var arena int64
 	for _, graph := range from.Graphs {
 		arena = max(arena, graph.Bytes)
@@ -190,7 +191,7 @@ func (f *fitter) search(wanted split) (best *programs, fit Fit, err error) {
 	if err != nil {
 		return nil, Fit{}, err
 	}
-	return nil, Fit{}, f.refusal(last.plan)
+	return nil, Fit{}, f.explainRefusal(last.plan)
 }
 
 // lowest returns the first number from low to high at which holds becomes true, or high. The last call

@@ -21,7 +21,7 @@ func (c *coordinator) compareSettings(settings map[string]string, own error) err
 		return err
 	}
 	var refusal error
-	if changed := contrast("%s: %[3]s, but %[2]s on rank 0", all[0], all[c.world.Rank()]); len(changed) > 0 {
+	if changed := formatDifferences("%s: %[3]s, but %[2]s on rank 0", all[0], all[c.world.Rank()]); len(changed) > 0 {
 		refusal = fault.Input("the settings or data differ from rank 0's:\n  %s", strings.Join(changed, "\n  "))
 	}
 	return c.world.Agree(refusal)
@@ -55,7 +55,8 @@ func (c *coordinator) shareFits(mine Fit, own error) error {
 	}
 	c.splits = nil
 	for rank, fit := range all {
-		if c.splits = append(c.splits, fit.Split); fit.Split != all[0].Split {
+		c.splits = append(c.splits, fit.Split)
+		if fit.Split != all[0].Split {
 			c.notice("memory of rank %d: %s", rank, fit.Text)
 		}
 	}

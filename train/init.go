@@ -46,7 +46,7 @@ func (t *Trainer) loadInit(m Model) error {
 	if err := t.session.LoadModel(start.Weights, fresh...); err != nil {
 		return fmt.Errorf("%s: %w", start.Path, err)
 	}
-	t.carry(archive.Header{Model: archive.Model{DType: start.DType, LongestTarget: cmp.Or(start.LongestTarget, data.DefaultMaxLength)}, Files: start.Files})
+	t.inherit(archive.Header{Model: archive.Model{DType: start.DType, LongestTarget: cmp.Or(start.LongestTarget, data.DefaultMaxLength)}, Files: start.Files})
 	t.notice("starting from the weights and masks of %s", start.Path)
 	if start.MasksFromZeros > 0 {
 		totals, err := prune.Measure(t.session)
@@ -86,8 +86,8 @@ func missingHead(m Model, start *model.Model) (fresh []*nn.Parameter) {
 	return fresh
 }
 
-// carry takes over what a model came with, to give it back in the run's own files.
-func (t *Trainer) carry(from archive.Header) {
+// inherit takes over what a model came with, to give it back in the run's own files.
+func (t *Trainer) inherit(from archive.Header) {
 	own := &t.header
 	own.Model.DType = from.Model.DType
 	if own.Model.LongestTarget > 0 {

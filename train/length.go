@@ -77,8 +77,8 @@ func (t *Trainer) checkLength() error {
 	return fault.Input("the run's pruning ends at step %d, so it cannot be cut to %d steps", end, t.config.Steps)
 }
 
-// correctLength keeps the length of a run of epochs exact from before its cool-down begins. Where pruning was
-// planned to end with the last step of an estimate that proves too long, the run waits for it.
+// correctLength counts epochs ahead, so that a run of epochs knows its exact length before [Config.Cooldown] begins.
+// If the estimate was too long and pruning was planned to end with it, the run goes on until pruning has ended.
 func (t *Trainer) correctLength() error {
 	e, s := &t.epochs, t.state
 	if e.epochs == 0 {

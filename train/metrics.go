@@ -67,7 +67,8 @@ func (m Metrics) MarshalJSON() ([]byte, error) {
 			member = value.Interface()
 		}
 		text, err := json.Marshal(map[string]any{name: member})
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			members = append(members, string(text[1:len(text)-1]))
 		}
 	}

@@ -18,13 +18,13 @@ type pass struct {
 
 // programs is a session with all that a run replays.
 type programs struct {
-	session *nn.Session
-	pruner  *prune.Pruner
-	learn   pass
-	regrow  pass // learn, with the gradients of pruned weights too
-	valid   pass
-	scorers map[string]func() (float64, error)
-	plan    nn.Plan
+	session  *nn.Session
+	pruner   *prune.Pruner
+	training pass
+	regrow   pass // training, with the gradients of pruned weights too
+	valid    pass
+	scorers  map[string]func() (float64, error)
+	plan     nn.Plan
 }
 
 // record plans a run's programs at one capacity. It allocates nothing.
@@ -47,11 +47,11 @@ func (f *fitter) record(capacity nn.Capacity, recompute bool) (*programs, error)
 		}
 		return pass{g, loss}
 	}
-	p.learn = newPass(nn.GraphOptions{Name: "training", Training: true})
+	p.training = newPass(nn.GraphOptions{Name: "training", Training: true})
 	if config.Valid != nil {
 		p.valid = newPass(nn.GraphOptions{Name: "validation"})
 	}
-	if sticky := p.learn.graph.Err(); sticky != nil {
+	if sticky := p.training.graph.Err(); sticky != nil {
 		return nil, sticky
 	}
 	if err != nil {
@@ -69,9 +69,10 @@ func (f *fitter) record(capacity nn.Capacity, recompute bool) (*programs, error)
 			return nil, err
 		}
 	}
-	if p.plan, err = p.session.Plan(); f.link > 0 {
-		p.plan.Total += f.link
-		p.plan.Parts = append(slices.Clip(p.plan.Parts), kernels.MemoryPart{Name: "NCCL", Bytes: f.link})
+	p.plan, err = p.session.Plan()
+	if f.ncclBytes > 0 {
+		p.plan.Total += f.ncclBytes
+		p.plan.Parts = append(slices.Clip(p.plan.Parts), kernels.MemoryPart{Name: "NCCL", Bytes: f.ncclBytes})
 	}
 	return p, err
 }

@@ -141,6 +141,13 @@ func TestAStepWhoseMemoryRanOutOnOneRankIsMadeAgainByAll(t *testing.T) {
 	})
 }
 
+func TestAPrunedRunMovesToASmallerPlan(t *testing.T) {
+	s := scene{Ranks: 2, Dir: t.TempDir(), Method: "pipelined and pruned", Mishap: "memory runs out", Victim: 1}
+	p := stage(goroutines).finishes(t, s)[0]
+	assert.Contains(t, p.Notices, "will be made again, in less memory")
+	requireAsOneRank(t, s, p)
+}
+
 func TestANaNOnOneRankIsSkippedByAll(t *testing.T) {
 	onEachStage(t, func(t *testing.T, play stage) {
 		s := scene{Ranks: 3, Dir: t.TempDir(), Mishap: "NaN", Victim: 2}

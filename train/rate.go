@@ -51,8 +51,8 @@ func (c Config) rate(step int) float64 {
 	return c.Rate * (1 / math.Sqrt(float64(step)/float64(warmup)))
 }
 
-// cooling returns what the cool-down leaves of the rate at a step.
-func (c Config) cooling(step int) float64 {
+// cooldownFactor returns what the cool-down leaves of the rate at a step.
+func (c Config) cooldownFactor(step int) float64 {
 	return min(1, float64(c.Steps-step+1)/float64(c.cooldown(c.Steps)+1))
 }
 

@@ -19,7 +19,7 @@ func TestEachDecayOfTheRate(t *testing.T) {
 	}
 	assert.InDelta(t, 6, Config{Steps: 3, Rate: 8, Warmup: Off, Decay: Linear}.rate(1), 1e-9)
 	for step := 1; step <= 20; step++ {
-		assert.Equal(t, Config{Steps: 20, Cooldown: 6}.cooling(step), Config{Steps: 20, Decay: InverseSqrtCooldown}.cooling(step))
+		assert.Equal(t, Config{Steps: 20, Cooldown: 6}.cooldownFactor(step), Config{Steps: 20, Decay: InverseSqrtCooldown}.cooldownFactor(step))
 	}
 	assert.ErrorContains(t, Decay("step").check(), `no decay "step"`)
 }

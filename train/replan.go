@@ -8,22 +8,22 @@ import (
 	"github.com/espalier/espalier/nn/safetensors"
 )
 
-// makeRoom has the ranks whose memory ran out go on with a smaller plan.
-func (t *Trainer) makeRoom(cause error) error {
+// replan has the ranks whose memory ran out go on with a smaller plan.
+func (t *Trainer) replan(cause error) error {
 	defer t.ranks.doing("planning its memory again")()
 	t.notice("warning: step %d will be made again, in less memory: %v", t.state.Step+1, cause)
 	var stored *archive.File
 	var err error
-	lost := t.session.GatherState(func(tensors []safetensors.Tensor) {
+	gatherErr := t.session.GatherState(func(tensors []safetensors.Tensor) {
 		if t.ranks.refused != nil {
 			stored, err = writeTemporary(t.header, tensors)
 		}
 	})
-	if lost != nil { // A file that it has cut short is gone already.
-		return lost
+	if gatherErr != nil { // A temporary file that this cut short has been removed already.
+		return gatherErr
 	}
 	if stored != nil {
-		err = errors.Join(err, t.shrink(stored), stored.Close())
+		err = errors.Join(err, t.moveToSmallerPlan(stored), stored.Close())
 	}
 	if err := t.compareCopies("after planning again", t.ranks.shareFits(t.fit, err)); err != nil {
 		return err
@@ -40,12 +40,12 @@ func writeTemporary(header archive.Header, tensors []safetensors.Tensor) (*archi
 	return reopen(file, archive.Write(file, header, tensors))
 }
 
-// shrink moves the run's state to a smaller plan, by way of a file, since there is no room for both.
-func (t *Trainer) shrink(stored *archive.File) error {
+// moveToSmallerPlan moves the run's state to a smaller plan, by way of a file, since there is no room for both.
+func (t *Trainer) moveToSmallerPlan(stored *archive.File) error {
 	if err := t.session.Close(); err != nil {
 		return err
 	}
-	if err := t.fitter.retreat(t.fit.Plan, t.ranks.refused); err != nil {
+	if err := t.fitter.lowerLimit(t.fit.Plan, t.ranks.refused); err != nil {
 		return err
 	}
 	if err := t.allocate(split{}); err != nil {

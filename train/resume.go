@@ -18,7 +18,8 @@ import (
 // any change to the files of an earlier one.
 func (t *Trainer) open(model Model) (err error) {
 	stored, damaged, err := t.findCheckpoint()
-	if stored, err = t.ranks.broadcastCheckpoint(t.config.Dir, stored, err); stored != nil && hasFrozenMatrix(model) {
+	stored, err = t.ranks.broadcastCheckpoint(t.config.Dir, stored, err)
+	if stored != nil && hasFrozenMatrix(model) {
 		t.mapped = stored
 	} else if stored != nil {
 		defer func() { err = errors.Join(err, stored.Close()) }()
@@ -65,7 +66,7 @@ func (t *Trainer) plan(model Model, config Config, stored *archive.File) (err er
 	if t.fitter, err = newFitter(t.device, model, t.source, config, t.ranks.group); err != nil {
 		return err
 	}
-	if err := t.fitter.hold(storage, t.sources); err != nil {
+	if err := t.fitter.setStorage(storage, t.sources); err != nil {
 		return err
 	}
 	return t.allocate(t.earlierSplit())
@@ -89,13 +90,14 @@ func (t *Trainer) readSettings(model Model, stored *archive.File) error {
 	return t.resolveSettings(model, stored != nil)
 }
 
-// keepFP32 goes on in float32 with a run that was so on this kind of chip, where the device would choose fp16.
+// keepFP32 keeps a run in float32 if it began so on this kind of chip, although the device would now choose fp16.
 func (t *Trainer) keepFP32() error {
 	info := t.device.Info()
 	if !info.Automatic || info.Precision != kernels.FP16 {
 		return nil
 	}
-	if info.Precision = kernels.FP32; chipOf(info) != t.state.Chip {
+	info.Precision = kernels.FP32
+	if chipOf(info) != t.state.Chip {
 		return nil
 	}
 	target, err := t.device.WithPrecision(kernels.FP32)
@@ -147,7 +149,9 @@ func (t *Trainer) findCheckpoint() (*archive.File, []rundir.Damage, error) {
 		return nil, nil, err
 	}
 	stored, damaged, err := rundir.Newest(dir)
-	if _, absent := os.Stat(rundir.ModelPath(dir)); err == nil && stored == nil && absent == nil && !t.config.Overwrite {
+	_, modelErr := os.Stat(rundir.ModelPath(dir))
+	t.hasOldModel = err == nil && stored == nil && modelErr == nil
+	if t.hasOldModel && !t.config.Overwrite {
 		err = output.Refusal("%s holds a model but no checkpoint, and a new run would overwrite it", dir)
 	}
 	return stored, damaged, err
@@ -183,7 +187,7 @@ func (t *Trainer) resume(stored *archive.File) error {
 	if err := t.correctLength(); err != nil {
 		return err
 	}
-	t.carry(stored.Header)
+	t.inherit(stored.Header)
 	t.saved = t.state.Step
 	if t.config.Init != "" {
 		t.notice("%s holds a run already, so the weights of %s are not read", t.config.Dir, t.config.Init)

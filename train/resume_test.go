@@ -138,6 +138,21 @@ func TestARunNeverStartsAfreshOverAnother(t *testing.T) {
 	assert.ErrorContains(t, err, "a new run would overwrite it")
 }
 
+func TestOverwritingLeavesNothingOfTheOldModel(t *testing.T) {
+	dev, old, fresh := openCPU(t), newJob(t.TempDir()), newJob(t.TempDir())
+	old.run(t, dev, 0)
+	require.NoError(t, os.RemoveAll(filepath.Join(old.Dir, "checkpoints")))
+	old.Seed, fresh.Seed, old.Overwrite = 2, 2, true
+	old.run(t, dev, 5)
+	model, err := checkpoint.OpenModel(old.Dir)
+	require.NoError(t, err)
+	assert.Equal(t, 5, model.Step)
+	require.NoError(t, model.Close())
+	old.run(t, dev, 0)
+	fresh.run(t, dev, 0)
+	requireSameRun(t, fresh.Dir, old.Dir)
+}
+
 func TestADirectoryHasOneWriter(t *testing.T) {
 	j := newJob(t.TempDir())
 	first, err := j.open(openCPU(t))

@@ -118,14 +118,14 @@ func (t *Trainer) train(ctx context.Context) error {
 			return err
 		case errors.Is(err, errBadBatch):
 			t.state = before
-			return errors.Join(err, t.conclude(pending))
+			return errors.Join(err, t.finishAndSave(pending))
 		case errors.Is(err, errRetry):
 			// The checkpoint comes first, in case no smaller plan fits.
 			t.state, t.batches = before, cursor{}
-			if err := t.conclude(pending); err != nil {
+			if err := t.finishAndSave(pending); err != nil {
 				return err
 			}
-			if err := t.makeRoom(err); err != nil {
+			if err := t.replan(err); err != nil {
 				return err
 			}
 			pending = nil
@@ -134,18 +134,19 @@ func (t *Trainer) train(ctx context.Context) error {
 		if err = errors.Join(t.finish(pending), err); err != nil {
 			return err
 		}
-		if pending = started; t.logDue(started.Step) || t.saveDue(started.Step) || len(started.prunes) > 0 {
+		pending = started
+		if t.logDue(started.Step) || t.saveDue(started.Step) || len(started.prunes) > 0 {
 			if err := t.finish(pending); err != nil {
 				return err
 			}
 			pending = nil
 		}
 	}
-	return t.conclude(pending)
+	return t.finishAndSave(pending)
 }
 
-// conclude finishes the last update, if that is still to do, and saves the run.
-func (t *Trainer) conclude(pending *update) error {
+// finishAndSave finishes the last update, if that is still to do, and saves the run.
+func (t *Trainer) finishAndSave(pending *update) error {
 	if err := t.finish(pending); err != nil {
 		return err
 	}
@@ -173,9 +174,9 @@ func (t *Trainer) start(ctx context.Context) (*update, error) {
 	}
 	u := &update{examples: len(batch), Progress: Progress{
 		Step: step, Steps: t.config.Steps, Epoch: t.state.Epoch + 1, Sparsity: t.sparsity,
-		Rate: t.config.rate(t.pruner.Clock(step)) * t.config.cooling(step),
+		Rate: t.config.rate(t.pruner.Clock(step)) * t.config.cooldownFactor(step),
 	}}
-	pass := t.learn
+	pass := t.training
 	if t.pruner.NeedsWholeGradients(step) {
 		pass = t.regrow
 	}
@@ -187,7 +188,7 @@ func (t *Trainer) start(ctx context.Context) (*update, error) {
 		}
 		u.sent = t.ranks.sent() - before
 	case err == nil:
-		u.norm, err = t.learnFrom(batch, pass.graph, u)
+		u.norm, err = t.updateAlone(batch, pass.graph, u)
 	}
 	if err != nil {
 		return nil, err
@@ -199,8 +200,8 @@ func (t *Trainer) start(ctx context.Context) (*update, error) {
 	return u, nil
 }
 
-// learnFrom makes one update, in a single launch unless the pruner needs to see the gradient.
-func (t *Trainer) learnFrom(batch []nn.Example, graph *nn.Graph, u *update) (norm nn.Later[float64], err error) {
+// updateAlone makes one update of a run without ranks, in a single launch unless the pruner needs to see the gradient.
+func (t *Trainer) updateAlone(batch []nn.Example, graph *nn.Graph, u *update) (norm nn.Later[float64], err error) {
 	if !t.pruner.ActsBeforeUpdate(u.Step) {
 		norm, err = graph.Step(batch, u.Rate)
 		return norm, markRefusal(err)
@@ -266,25 +267,25 @@ func (t *Trainer) finish(u *update) (err error) {
 	if u == nil {
 		return nil
 	}
-	if err := t.count(u); err != nil {
+	if err := t.readResults(u); err != nil {
 		return err
 	}
 	t.notePrunes(u.prunes)
 	var improved bool
-	var invalid error // a failure to validate, which must not cost the steps since the last checkpoint
+	var validErr error // a failure to validate, which must not cost the steps since the last checkpoint
 	if t.logDue(u.Step) {
 		if u.Metrics, err = t.metrics(u.Progress); err == nil && t.validDue(u.Step) {
-			improved, invalid = t.validate(u.Metrics)
+			improved, validErr = t.validate(u.Metrics)
 		}
 		if err == nil && t.log != nil {
 			err = t.log.Append(u.Metrics)
 		}
 	}
 	// A checkpoint from among skipped updates could push the last good one out.
-	if err == nil && (improved || invalid != nil || t.saveDue(u.Step) && !u.Skipped) {
+	if err == nil && (improved || validErr != nil || t.saveDue(u.Step) && !u.Skipped) {
 		err = t.save()
 	}
-	if err = errors.Join(invalid, err); err == nil && t.config.OnStep != nil {
+	if err = errors.Join(validErr, err); err == nil && t.config.OnStep != nil {
 		t.config.OnStep(u.Progress)
 	}
 	if err == nil && t.state.SkippedInRow >= mostSkippedInRow {
@@ -294,8 +295,8 @@ func (t *Trainer) finish(u *update) (err error) {
 	return err
 }
 
-// count adds an update's results to the run's.
-func (t *Trainer) count(u *update) error {
+// readResults adds an update's results to the run's.
+func (t *Trainer) readResults(u *update) error {
 	total, lossErr := u.loss.Wait()
 	norm, normErr := u.norm.Wait()
 	scaling, scalingErr := u.scaling.Wait()

@@ -15,8 +15,8 @@ import (
 	"github.com/espalier/espalier/train/dist/ranks"
 )
 
-// A background is a checkpoint on its way to the disk.
-type background struct {
+// A backgroundSave is a checkpoint on its way to the disk.
+type backgroundSave struct {
 	step     int
 	done     chan error // nil when there is none
 	snapshot bytes.Buffer
@@ -61,7 +61,8 @@ func (t *Trainer) writeCheckpoint(tensors []safetensors.Tensor) (err error) {
 		return err
 	}
 	header.Packed = packedShapes(t.session.Parameters(), tensors)
-	b := &t.saving
+	b, hasOldModel := &t.background, t.hasOldModel
+	t.hasOldModel = false
 	write := func(w io.Writer) error { return archive.Write(w, header, tensors) }
 	store := func(write func(io.Writer) error) error {
 		if err := t.log.Sync(); err != nil {
@@ -69,6 +70,11 @@ func (t *Trainer) writeCheckpoint(tensors []safetensors.Tensor) (err error) {
 		}
 		if err := t.dir.Replace(rundir.CheckpointPath(t.dir.Path, step), write); err != nil {
 			return err
+		}
+		if hasOldModel { // From now on it would pass for this run's.
+			if err := t.dir.RemoveModel(); err != nil {
+				return err
+			}
 		}
 		return t.dir.Thin(t.config.Keep, best)
 	}
@@ -123,7 +129,7 @@ func (t *Trainer) noteSave(step int, err error) error {
 
 // awaitSave waits for the checkpoint that is being written, if there is one.
 func (t *Trainer) awaitSave() error {
-	b := &t.saving
+	b := &t.background
 	if b.done == nil {
 		return nil
 	}
@@ -134,7 +140,7 @@ func (t *Trainer) awaitSave() error {
 
 // pollSave is awaitSave if that would not wait.
 func (t *Trainer) pollSave() error {
-	if len(t.saving.done) == 0 {
+	if len(t.background.done) == 0 {
 		return nil
 	}
 	return t.awaitSave()

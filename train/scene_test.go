@@ -72,7 +72,10 @@ var methods = map[string]func(*job){
 	},
 	"empty shards": func(j *job) { j.BatchTokens = 6 },
 	"pipelined":    func(j *job) { j.BatchTokens, j.LogEvery, j.Prune = 200, 4, prune.Config{} },
-	"large batch":  func(j *job) { j.BatchTokens = 200 },
+	"pipelined and pruned": func(j *job) {
+		j.BatchTokens, j.LogEvery, j.Prune.Schedule = 200, 4, prune.OneShot{Final: 0.5}
+	},
+	"large batch": func(j *job) { j.BatchTokens = 200 },
 }
 
 // An actor is one rank of a scene.

@@ -83,11 +83,11 @@ var usualSettings = map[string]string{"optimizer Beta1": "0.9", "optimizer Beta2
 // differences has a line for each setting that has changed. One that is absent counts as zero, so a
 // setting that a later release adds does not shut old runs out.
 func differences(stored, now map[string]string) []string {
-	return contrast("%s: was %s, now %s", stored, now)
+	return formatDifferences("%s: was %s, now %s", stored, now)
 }
 
-// contrast is differences in other words: a format for a setting's name and its two values.
-func contrast(format string, stored, now map[string]string) (lines []string) {
+// formatDifferences is differences with a given format, which takes a setting's name and its two values.
+func formatDifferences(format string, stored, now map[string]string) (lines []string) {
 	all := maps.Clone(now)
 	maps.Copy(all, stored)
 	unset := func(name, value string) bool {

@@ -17,7 +17,8 @@ func shard(batch []nn.Example, rank, size int) []nn.Example {
 		// An example goes to the rank in whose share its middle lies.
 		own := cost(example)
 		owner := int((2*before + own) * int64(size) / (2 * total))
-		if before += own; owner < rank {
+		before += own
+		if owner < rank {
 			first++
 		}
 		if owner <= rank {

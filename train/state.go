@@ -18,7 +18,7 @@ type state struct {
 	Chip    string `json:"chip"`
 	// Multiprocessors is a GPU's, which also decide the order of sums.
 	Multiprocessors int `json:"multiprocessors,omitempty"`
-	// Room is how many weights the matrices started with that did not have all. Their memory is planned for that.
+	// Room has the number of weights that a matrix started with, if some were pruned. Its memory is planned for that number.
 	Room map[string]int64 `json:"room,omitempty"`
 	// Splits has every rank's split, if there were several. Split is then the first.
 	Splits []split `json:"splits,omitempty"`
@@ -56,7 +56,8 @@ func (s *state) splits() []split {
 }
 
 func (s *state) setSplits(splits []split) {
-	if s.Split, s.Splits = splits[0], nil; len(splits) > 1 {
+	s.Split, s.Splits = splits[0], nil
+	if len(splits) > 1 {
 		s.Splits = splits
 	}
 }

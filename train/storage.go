@@ -58,7 +58,7 @@ func newStorage(m Model, c Config, from sources) (map[*nn.Parameter]nn.Storage, 
 	return storage, nil
 }
 
-// roomOf lists what the matrices start with that have less than all their weights.
+// roomOf lists the matrices that start with some weights pruned, each with the number that it keeps.
 func roomOf(storage map[*nn.Parameter]nn.Storage) map[string]int64 {
 	room := map[string]int64{}
 	for p, s := range storage {
@@ -89,17 +89,17 @@ func resumedStorage(m Model, c Config, stored *archive.File, room map[string]int
 	return storage, err
 }
 
-// hold makes the fitter plan with a run's storage, and its teacher's.
-func (f *fitter) hold(storage map[*nn.Parameter]nn.Storage, from sources) error {
+// setStorage makes the fitter plan with a run's storage, and its teacher's.
+func (f *fitter) setStorage(storage map[*nn.Parameter]nn.Storage, from sources) error {
 	f.sources, f.storage = from, nn.SuitStorage(storage, f.target.Info(), f.group != nil)
 	if from.teacher == nil {
 		return nil
 	}
-	taught, err := nn.StorageOf(from.teacher.Weights, f.config.Teacher.Model.Parameters())
+	ofTeacher, err := nn.StorageOf(from.teacher.Weights, f.config.Teacher.Model.Parameters())
 	if err != nil {
 		return fmt.Errorf("the teacher %s: %w", from.teacher.Path, err)
 	}
-	maps.Copy(f.storage, taught)
+	maps.Copy(f.storage, ofTeacher)
 	return nil
 }
 

@@ -30,9 +30,9 @@ func (t Teacher) withDefaults() (Teacher, error) {
 	return t, nil
 }
 
-// widened returns the type in which a teacher's weights are hashed. That of a Hugging Face folder is float32, and any
-// other's is its own, as the settings of stored runs have them.
-func widened(saved *model.Model) safetensors.DType {
+// hashedDType returns the type in which a teacher's weights are hashed. A Hugging Face folder is hashed as float32,
+// and any other model in its own type. Stored runs have these hashes in their settings.
+func hashedDType(saved *model.Model) safetensors.DType {
 	if saved.IsFolder() {
 		return safetensors.F32
 	}
@@ -46,7 +46,7 @@ func (t Teacher) addSettings(all map[string]string, saved *model.Model) error {
 	}
 	sum := sha256.New()
 	for _, p := range t.Model.Parameters().All() {
-		if err := archive.Converted(saved.Weights, p.Name(), widened(saved)).Write(sum); err != nil {
+		if err := archive.Converted(saved.Weights, p.Name(), hashedDType(saved)).Write(sum); err != nil {
 			return fmt.Errorf("the teacher %s: %w", saved.Path, err)
 		}
 	}

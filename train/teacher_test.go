@@ -10,6 +10,7 @@ import (
 	"github.com/espalier/espalier/nn"
 	"github.com/espalier/espalier/nn/transformer"
 	"github.com/espalier/espalier/train"
+	"github.com/espalier/espalier/train/recipe"
 )
 
 func TestARunWithATeacherResumesOnlyWithThatTeacher(t *testing.T) {
@@ -54,4 +55,10 @@ func TestScorersAddToEachValidation(t *testing.T) {
 		scores = append(scores, line["valid_calls"])
 	}
 	assert.Equal(t, []any{nil, 1.0, nil, 2.0, 3.0}, scores)
+}
+
+func TestARecipeChecksTheStudentBeforeItTrainsTheTeacher(t *testing.T) {
+	spec := recipe.Spec{Preset: "micro", Distill: true, Sparsity: 0.5}
+	spec.Dir, spec.Teacher.Share = t.TempDir(), 2
+	require.ErrorContains(t, recipe.Train(t.Context(), openCPU(t), spec), "--teacher-share is 2")
 }

@@ -36,10 +36,12 @@ type Trainer struct {
 	watch    stopwatch
 	broken   error // what left the run between two steps, from where it cannot go on
 
-	dir    *rundir.Dir // nil if nothing is saved, or not by this rank
-	log    *rundir.Log
-	saving background
-	saved  int // the step of the newest checkpoint, or 0
+	dir        *rundir.Dir // nil if nothing is saved, or not by this rank
+	log        *rundir.Log
+	background backgroundSave
+	saved      int // the step of the newest checkpoint, or 0
+	// hasOldModel is set while a new run shares its directory with the model of an earlier one.
+	hasOldModel bool
 }
 
 // New fits a run into the device's memory and allocates it. If config.Dir has a checkpoint, the run
@@ -49,7 +51,7 @@ func New(device kernels.Device, model Model, source Source, config Config) (*Tra
 	t := &Trainer{device: device, source: source}
 	t.ranks = &coordinator{world: config.world(), notice: t.notice}
 	defer t.ranks.doing("preparing the run")()
-	config, err := t.recall(model, config)
+	config, err := t.fillConfig(model, config)
 	if err == nil {
 		err = t.ranks.agree(t.configure(model, config))
 	}
@@ -62,8 +64,8 @@ func New(device kernels.Device, model Model, source Source, config Config) (*Tra
 	return t, nil
 }
 
-// recall fills in what the run in the first rank's directory has stored or, for a new run, what the model calls for.
-func (t *Trainer) recall(model Model, config Config) (Config, error) {
+// fillConfig fills in what the run in the first rank's directory has stored or, for a new run, what the model calls for.
+func (t *Trainer) fillConfig(model Model, config Config) (Config, error) {
 	var own *record
 	var err error
 	if t.ranks.leads() {
@@ -116,7 +118,7 @@ func (t *Trainer) allocate(wanted split) error {
 			t.programs, t.fit = p, fit
 			return err
 		}
-		if err := f.retreat(fit.Plan, refused); err != nil {
+		if err := f.lowerLimit(fit.Plan, refused); err != nil {
 			return err
 		}
 		t.notice("the device refused a plan of %s, so a smaller one is being made", units.Bytes(fit.Total))

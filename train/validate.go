@@ -70,7 +70,8 @@ func (t *Trainer) score() (map[string]exactFloat, error) {
 	scores := map[string]exactFloat{}
 	for _, name := range slices.Sorted(maps.Keys(t.scorers)) {
 		score, err := t.scorers[name]()
-		if scores[name] = exact(score); err != nil {
+		scores[name] = exact(score)
+		if err != nil {
 			return scores, fmt.Errorf("scoring %s: %w", name, err)
 		}
 	}

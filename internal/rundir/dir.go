@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
+	"github.com/espalier/espalier/internal/archive"
 	"github.com/espalier/espalier/internal/fault"
 	"github.com/espalier/espalier/internal/output"
 )
@@ -79,6 +80,15 @@ func (d *Dir) Thin(keep, best int) error {
 		}
 	}
 	return err
+}
+
+// RemoveModel removes the saved model, if there is one that espalier wrote.
+func (d *Dir) RemoveModel() error {
+	model, err := archive.Open(ModelPath(d.Path))
+	if err != nil {
+		return nil
+	}
+	return errors.Join(model.Close(), os.Remove(model.Path))
 }
 
 // SetAside renames a damaged checkpoint, so that it is neither tried again nor lost.

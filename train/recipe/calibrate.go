@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/espalier/espalier/internal/fault"
-	"github.com/espalier/espalier/internal/output"
 	"github.com/espalier/espalier/internal/rundir"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/model"
@@ -47,7 +45,8 @@ func (r *Recipe) resolvePruning() error {
 			c.Scope = cmp.Or(c.Scope, prune.Global)
 		}
 		c.Scope = cmp.Or(c.Scope, prune.Module)
-		if r.calibration.Scope = c.Scope; len(c.Include) == 0 {
+		r.calibration.Scope = c.Scope
+		if len(c.Include) == 0 {
 			c.Include = slices.Clone(r.Network.Shape().Blocks)
 		}
 	}
@@ -160,37 +159,15 @@ func tidy(dir string) error {
 
 // broadcastFile copies rank 0's file to each other rank's own path.
 func broadcastFile(world *ranks.World, path string) error {
-	var size int64
-	var file *os.File
-	var own error
+	open := os.Create
 	if world.Rank() == 0 {
-		if file, own = os.Open(path); own == nil {
-			defer func() { _ = file.Close() }() // It is only read.
-			size, own = file.Seek(0, io.SeekEnd)
-		}
+		open = os.Open
 	}
-	sizes, err := ranks.Share(world, size, own)
+	file, err := open(path)
+	err = world.BroadcastFile(file, err)
+	closeErr := file.Close()
 	if err != nil {
 		return err
 	}
-	// A rank with an error of its own stays to the end, so that the others are not left waiting.
-	relay := func(w io.Writer) error {
-		buffer := make([]byte, 4<<20)
-		for at := int64(0); at < sizes[0]; at += int64(len(buffer)) {
-			piece := buffer[:min(sizes[0]-at, int64(len(buffer)))]
-			if file != nil && own == nil {
-				_, own = file.ReadAt(piece, at)
-			}
-			if err := world.Broadcast(piece); err != nil {
-				return err
-			} else if own == nil {
-				_, own = w.Write(piece)
-			}
-		}
-		return own
-	}
-	if file != nil {
-		return world.Agree(relay(io.Discard))
-	}
-	return world.Agree(output.Write(context.Background(), path, relay))
+	return world.Agree(closeErr)
 }

@@ -40,11 +40,11 @@ func (r Recovery) Load(ctx context.Context) (*Run, error) {
 	tokens := cmp.Or(r.Tokens, 400_000)
 	batch := min(cmp.Or(r.BatchTokens, 1024), tokens)
 	steps := tokens / batch
-	rate, context, err := r.examine(ctx)
+	rate, window, err := r.defaults(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r.Reading.Context = cmp.Or(r.Reading.Context, min(context, batch))
+	r.Reading.Context = cmp.Or(r.Reading.Context, min(window, batch))
 	recipe, err := Resolve(ctx, Spec{
 		Config: train.Config{
 			Init: r.Model, Teacher: train.Teacher{Path: r.Teacher, Share: 1}, Dir: r.Dir, Seed: r.Seed, MemoryLimit: r.MemoryLimit,
@@ -68,8 +68,8 @@ func (r Recovery) Load(ctx context.Context) (*Run, error) {
 	return run, nil
 }
 
-// examine returns a learning rate for the model's weights, and the length of a language model's windows.
-func (r Recovery) examine(ctx context.Context) (rate float64, context int, err error) {
+// defaults returns a learning rate for the model's weights, and the length of a language model's windows.
+func (r Recovery) defaults(ctx context.Context) (rate float64, window int, err error) {
 	m, err := model.Open(ctx, r.Model, model.Options{OnNotice: r.OnNotice})
 	if err != nil {
 		return 0, 0, err
@@ -83,7 +83,7 @@ func (r Recovery) examine(ctx context.Context) (rate float64, context int, err e
 		return 0, 0, err
 	}
 	if shape.Task == family.Generate {
-		context = min(shape.Context, 512)
+		window = min(shape.Context, 512)
 	}
 	var sizes []float64 // the root mean square of each matrix's kept weights
 	for _, p := range m.Network.Parameters().All() {
@@ -104,7 +104,7 @@ func (r Recovery) examine(ctx context.Context) (rate float64, context int, err e
 	}
 	// Adam moves every weight by about the rate, so the matrices with small weights set the limit.
 	slices.Sort(sizes)
-	return 1e-3 * sizes[len(sizes)/8], context, nil
+	return 1e-3 * sizes[len(sizes)/8], window, nil
 }
 
 func inBlocks(network family.Model, p *nn.Parameter) bool {

@@ -90,13 +90,16 @@ func (s Shape) changes() (map[string]any, error) {
 func Train(ctx context.Context, device kernels.Device, spec Spec) error {
 	stages, err := spec.Stages()
 	for i := 0; i < len(stages) && err == nil; i++ {
-		err = trainStage(ctx, device, stages[i])
+		err = trainStage(ctx, device, stages[i], stages[i+1:])
 	}
 	return err
 }
 
-func trainStage(ctx context.Context, device kernels.Device, spec Spec) (err error) {
+func trainStage(ctx context.Context, device kernels.Device, spec Spec, later []Spec) (err error) {
 	recipe, err := Resolve(ctx, spec)
+	if err == nil && len(later) > 0 {
+		err = recipe.CheckStudent(later[0])
+	}
 	if err != nil {
 		return err
 	}

@@ -117,7 +117,8 @@ func (h *hub) work() {
 	}
 	all := make([][]byte, len(parts))
 	for rank, part := range parts {
-		if all[rank] = slices.Clone(part.mine); part.String() != parts[0].String() {
+		all[rank] = slices.Clone(part.mine)
+		if part.String() != parts[0].String() {
 			h.halted = true
 			h.worlds[rank].suspect(fmt.Errorf("it %v where rank 0 %v", part, parts[0]))
 			return

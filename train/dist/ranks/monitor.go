@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// PatienceFactor is how many timeouts a rank may keep the others waiting outside a step, as when it
+// patienceFactor is how many timeouts a rank may keep the others waiting outside a step, as when it
 // tokenises, saves or scores. Its heartbeat must go on all the while.
-const PatienceFactor = 100
+const patienceFactor = 100
 
 // These keep a failure within the size of a note.
-const mostLines, mostLetters = 8, 1000
+const mostLines, mostCharacters = 8, 1000
 
 // A Failure is why a world has ended.
 type Failure struct {
@@ -48,10 +48,10 @@ type status struct {
 // suspended whole does not accuse itself when it wakes.
 type peer struct {
 	status
-	judged status        // as it was at the last tick
-	silent time.Duration // since its last heartbeat
-	still  time.Duration // since its status changed
-	behind time.Duration // as much of that as it has kept others waiting
+	judged    status        // as it was at the last tick
+	silent    time.Duration // since its last heartbeat
+	unchanged time.Duration // since its status changed
+	behind    time.Duration // as much of that as it has kept others waiting
 }
 
 // A monitor judges the ranks by their heartbeats.
@@ -60,8 +60,8 @@ type monitor struct {
 	timeout time.Duration
 	peers   []peer
 
-	cause  error         // an error of this rank's own
-	called time.Duration // since then
+	cause      error         // an error of this rank's own
+	sinceCause time.Duration // since then
 }
 
 // interval is the time between heartbeats.
@@ -72,30 +72,33 @@ func (r *monitor) allLeft() bool {
 }
 
 // span returns the fewest and the most collectives that any rank has entered.
-func (r *monitor) span() (last, first int64) {
-	last, first = r.peers[0].Calls, r.peers[0].Calls
+func (r *monitor) span() (fewest, most int64) {
+	fewest, most = r.peers[0].Calls, r.peers[0].Calls
 	for _, p := range r.peers {
-		last, first = min(last, p.Calls), max(first, p.Calls)
+		fewest, most = min(fewest, p.Calls), max(most, p.Calls)
 	}
-	return last, first
+	return fewest, most
 }
 
 // advance lets time pass.
 func (r *monitor) advance(elapsed time.Duration) {
-	last, first := r.span()
+	fewest, most := r.span()
 	for rank := range r.peers {
 		p := &r.peers[rank]
-		if p.still += elapsed; p.status != p.judged {
-			p.judged, p.still, p.behind = p.status, 0, 0
-		} else if p.behind += elapsed; p.Calls > last || last == first {
+		p.unchanged += elapsed
+		p.behind += elapsed
+		p.silent += elapsed
+		if p.status != p.judged {
+			p.judged, p.unchanged, p.behind = p.status, 0, 0
+		} else if p.Calls > fewest || fewest == most {
 			p.behind = 0
 		}
-		if p.silent += elapsed; rank == r.self || p.Left {
+		if rank == r.self || p.Left {
 			p.silent = 0
 		}
 	}
 	if r.cause != nil {
-		r.called += elapsed
+		r.sinceCause += elapsed
 	}
 }
 
@@ -103,14 +106,14 @@ func (r *monitor) advance(elapsed time.Duration) {
 func (r *monitor) judge(name func(rank int) string) *Failure {
 	failure := &Failure{FoundBy: r.self}
 	var lines []string
-	_, first := r.span()
+	_, most := r.span()
 	for rank, p := range r.peers {
 		allowed := r.timeout
 		if p.Doing != Stepping {
-			allowed *= PatienceFactor
+			allowed *= patienceFactor
 		}
 		switch stalled := p.behind >= allowed; {
-		case p.Left && p.Calls < first:
+		case p.Left && p.Calls < most:
 			lines = append(lines, name(rank)+" has left while other ranks still need it"+p.Why)
 			continue
 		case p.silent >= r.timeout || stalled && p.silent >= r.timeout/2:
@@ -129,30 +132,30 @@ func (r *monitor) judge(name func(rank int) string) *Failure {
 		lines = append(lines[:mostLines], fmt.Sprintf("and so on for %d more ranks", len(lines)-mostLines))
 	case len(lines) > 0:
 	case r.cause != nil && r.allAnswered():
-		lines = []string{fmt.Sprintf("%s: %.*s", name(r.self), mostLetters, r.cause)}
+		lines = []string{fmt.Sprintf("%s: %.*s", name(r.self), mostCharacters, r.cause)}
 	case r.deadlocked():
 		lines = []string{fmt.Sprintf("every rank is alive, but none has moved for %v: the network or a GPU has stalled", r.timeout)}
 	default:
 		return nil
 	}
 	if r.cause != nil && failure.Lost != nil {
-		lines = append(lines, fmt.Sprintf("%s has met the error %.*q", name(r.self), mostLetters, r.cause))
+		lines = append(lines, fmt.Sprintf("%s has met the error %.*q", name(r.self), mostCharacters, r.cause))
 	}
-	failure.Text = fmt.Sprintf("%.*s", 2*mostLetters, strings.Join(lines, "; "))
+	failure.Text = fmt.Sprintf("%.*s", 2*mostCharacters, strings.Join(lines, "; "))
 	return failure
 }
 
 // allAnswered reports whether every rank has been heard from well after this one met its error. Until then
 // the error may be a mere effect of a death, and the dead rank is the one to name.
 func (r *monitor) allAnswered() bool {
-	return !slices.ContainsFunc(r.peers, func(p peer) bool { return p.silent >= r.called-r.interval() })
+	return !slices.ContainsFunc(r.peers, func(p peer) bool { return p.silent >= r.sinceCause-r.interval() })
 }
 
 // deadlocked reports whether all the ranks have waited for the same collective for too long.
 func (r *monitor) deadlocked() bool {
-	last, first := r.span()
-	return last == first && !slices.ContainsFunc(r.peers, func(p peer) bool {
+	fewest, most := r.span()
+	return fewest == most && !slices.ContainsFunc(r.peers, func(p peer) bool {
 		waits := p.Waiting || p.OnGPU && p.Doing == Stepping
-		return !waits || p.still < r.timeout || p.silent >= r.timeout/2
+		return !waits || p.unchanged < r.timeout || p.silent >= r.timeout/2
 	})
 }

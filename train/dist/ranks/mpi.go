@@ -60,7 +60,8 @@ func joinMPI(launch Launch, timeout time.Duration) (*World, error) {
 	go func() {
 		runtime.LockOSThread()
 		err := m.begin(launch, timeout)
-		if joined <- err; err == nil {
+		joined <- err
+		if err == nil {
 			m.serve()
 		}
 	}()
@@ -141,7 +142,8 @@ func (m *mpiTransport) serve() {
 			<-m.wake
 		case len(m.queue) > 0:
 			c := m.queue[0]
-			if m.queue = m.queue[1:]; m.run(c) {
+			m.queue = m.queue[1:]
+			if m.run(c) {
 				close(c.done)
 			}
 		default:
@@ -201,7 +203,8 @@ func (m *mpiTransport) gather(c *collective) bool {
 func (m *mpiTransport) wait(r *request) bool {
 	const calls = 16
 	for start := time.Now(); !r.ended(calls); {
-		if m.runOrders(); m.halted {
+		m.runOrders()
+		if m.halted {
 			return false
 		}
 		m.pollNotes()

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -103,6 +105,34 @@ func Share[T any](w *World, mine T, own error) ([]T, error) {
 func (w *World) Agree(own error) error {
 	_, err := Share(w, struct{}{}, own)
 	return err
+}
+
+// BroadcastFile copies rank 0's file, which it has just opened, into the file of each other rank. A rank that needs no
+// copy passes nil. There must be two or more ranks, and errors are as in [Share].
+func (w *World) BroadcastFile(file *os.File, own error) error {
+	var size int64
+	if w.rank == 0 && own == nil {
+		size, own = file.Seek(0, io.SeekEnd)
+	}
+	sizes, err := Share(w, size, own)
+	if err != nil {
+		return err
+	}
+	// A rank with an error of its own stays to the end, so that the others are not left waiting.
+	buffer := make([]byte, min(sizes[0], 4<<20))
+	for at := int64(0); at < sizes[0]; at += int64(len(buffer)) {
+		piece := buffer[:min(sizes[0]-at, int64(len(buffer)))]
+		if w.rank == 0 && own == nil {
+			_, own = file.ReadAt(piece, at)
+		}
+		if err := w.run(&collective{copied: piece}); err != nil {
+			return err
+		}
+		if w.rank != 0 && file != nil && own == nil {
+			_, own = file.Write(piece)
+		}
+	}
+	return w.Agree(own)
 }
 
 // combine says each distinct error once, with the ranks that had it unless all did.

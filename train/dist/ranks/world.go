@@ -130,7 +130,7 @@ func (w *World) change(edit func(*status)) {
 type Activity string
 
 // Stepping is the one activity in which a rank may keep the others waiting for no more than the timeout.
-// Any other has [PatienceFactor] times that.
+// Any other has patienceFactor times that.
 const Stepping Activity = "making a step"
 
 // Doing says what this rank is busy with, until done is called.
@@ -175,9 +175,6 @@ func (w *World) gather(mine []byte) ([][]byte, error) {
 	return c.all, nil
 }
 
-// Broadcast fills data, which has one length on all of two or more ranks, with rank 0's.
-func (w *World) Broadcast(data []byte) error { return w.run(&collective{copied: data}) }
-
 func (w *World) run(c *collective) error {
 	if err := w.enter(); err != nil {
 		return err
@@ -206,7 +203,8 @@ func (w *World) Abort(cause error) error {
 		return cause
 	}
 	var failure *Failure
-	if errors.As(w.Err(), &failure); failure.FoundBy != w.rank || len(failure.Lost) > 0 {
+	errors.As(w.Err(), &failure)
+	if failure.FoundBy != w.rank || len(failure.Lost) > 0 {
 		return failure
 	}
 	return &agreedError{failure.Text, []error{cause, failure}}
@@ -228,8 +226,9 @@ func (w *World) Close() error { return w.Leave(nil) }
 func (w *World) Leave(reason error) error {
 	var before bool
 	w.change(func(s *status) {
-		if before, s.Left = s.Left, true; reason != nil && !before {
-			s.Why = fmt.Sprintf(": %.*s", mostLetters, reason)
+		before, s.Left = s.Left, true
+		if reason != nil && !before {
+			s.Why = fmt.Sprintf(": %.*s", mostCharacters, reason)
 		}
 	})
 	if before || w.size == 1 || w.Err() != nil {
