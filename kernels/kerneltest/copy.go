@@ -7,18 +7,18 @@ import (
 )
 
 func init() {
-	for _, dtype := range []kernels.DType{kernels.Float32, kernels.BFloat16, kernels.Float16, kernels.Int32, kernels.Int64, kernels.Bit} {
+	for _, dtype := range []kernels.DType{kernels.Float32, kernels.BFloat16, kernels.Float16, kernels.Int32, kernels.Int64, kernels.Bit, kernels.Int8} {
 		for _, s := range []shape{{1, 1}, {7, 13}, {33, 129}, {4, 64}, {3, 4099}} {
 			add(fmt.Sprintf("%v,%v", dtype, s), func(b *builder) *kernels.Copy {
 				b.exact = true
-				return &kernels.Copy{X: b.noise(dtype, s), Out: b.blank(dtype, s.rows, s.cols)}
+				return &kernels.Copy{X: b.randomBits(dtype, s), Out: b.blank(dtype, s.rows, s.cols)}
 			})
 		}
 	}
 }
 
-// noise places a tensor of random bits.
-func (b *builder) noise(dtype kernels.DType, s shape) kernels.Tensor {
+// randomBits places a tensor of random bits.
+func (b *builder) randomBits(dtype kernels.DType, s shape) kernels.Tensor {
 	if dtype == kernels.Bit {
 		return b.mask(s.rows, s.cols, pruned(50))
 	}

@@ -17,8 +17,8 @@ __device__ __forceinline__ void copy_rows(Rows<Unit> x, Rows<Unit> out, int rows
       *to = *from;
       continue;
     }
-    for (int i = 0; i < tail_bits / 16; i++) {
-      reinterpret_cast<uint16_t *>(to)[i] = reinterpret_cast<const uint16_t *>(from)[i];
+    for (int i = 0; i < tail_bits / 8; i++) {
+      reinterpret_cast<uint8_t *>(to)[i] = reinterpret_cast<const uint8_t *>(from)[i];
     }
   }
 }
