@@ -37,7 +37,7 @@ type builder struct {
 	rounding      kernels.DType // the 16-bit type to which either device rounds the inputs of products, or else Float32
 	unrounded     bool          // inputs of products are left as they are, even so
 	wide          bool
-	holding       holding // see addHeld
+	storage       storage // see addWithStorage
 	random        *rand.Rand
 	round, rounds int
 	liveRows      int // set by live and its kin

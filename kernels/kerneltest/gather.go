@@ -33,10 +33,10 @@ func init() {
 		add(name, c.backward)
 	}
 	for _, h := range untrained {
-		addHeld("9x301", h, gatherCase{shape{9, 301}, 20, pruned(70), true, 0.1}.forward)
+		addWithStorage("9x301", h, gatherCase{shape{9, 301}, 20, pruned(70), true, 0.1}.forward)
 	}
-	addHeld("80x301", inKept, gatherCase{shape{80, 301}, 3, pruned(70), false, 0}.backward)
-	addHeld("9x31", inKept, gatherCase{shape{9, 31}, 20, pruned(0), false, 0}.backward)
+	addWithStorage("80x301", inKept, gatherCase{shape{80, 301}, 3, pruned(70), false, 0}.backward)
+	addWithStorage("9x31", inKept, gatherCase{shape{9, 31}, 20, pruned(0), false, 0}.backward)
 	// Shorter batches follow a long one, whose partial sums of the same entry are still in scratch. A GPU takes 32 rows at a time.
 	add("shrinking", func(b *builder) *kernels.GatherGrad {
 		return gatherCase{shape{200, 32}, 1, pruned(30), false, 0}.backwardOver(b, b.liveAt(200, 0, pick(b, 200, 95, 64)))

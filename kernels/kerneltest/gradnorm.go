@@ -6,8 +6,8 @@ func init() {
 	for _, m := range models {
 		add(m.name, m.gradNorm)
 	}
-	addHeld(keptModel.name, inKept, keptModel.gradNorm)
-	addHeld("some-rows", inKept, func(b *builder) *kernels.GradNorm {
+	addWithStorage(keptModel.name, inKept, keptModel.gradNorm)
+	addWithStorage("some-rows", inKept, func(b *builder) *kernels.GradNorm {
 		op := model{tensors: keptModel.tensors[7:]}.gradNorm(b)
 		b.rounds = 4 // so that the rows start at any place in a vector
 		for i, p := range op.Parameters {

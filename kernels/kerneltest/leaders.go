@@ -18,7 +18,7 @@ func init() {
 	for _, c := range scoreCases {
 		leaders(c, 2, 4, shape{7, 44}, pruned(20))
 	}
-	addHeld("2:4", inKept, func(b *builder) *kernels.Leaders {
+	addWithStorage("2:4", inKept, func(b *builder) *kernels.Leaders {
 		return &kernels.Leaders{Scored: byMagnitude.scored(b, shape{7, 300}, pruned(20), false), N: 2, M: 4, Out: b.blank(kernels.Bit, 7, 300)}
 	})
 	leaders(byMagnitude, 1, 2, shape{1, 2}, pruned(0))

@@ -70,20 +70,20 @@ func init() {
 		{64, 300, 270, pruned(98), withBias, once},
 	} {
 		name := fmt.Sprintf("%dx%d→%d,%s,parts=%d", c.rows, c.in, c.out, c.mask.name, c.parts)
-		addHeld(name, inKept, c.forward)
-		addHeld(name, inKept, c.inputGrad)
-		addHeld(name, inKept, c.weightGrad)
+		addWithStorage(name, inKept, c.forward)
+		addWithStorage(name, inKept, c.inputGrad)
+		addWithStorage(name, inKept, c.weightGrad)
 	}
 	for _, h := range untrained[1:] {
 		for _, c := range []matmulCase{{7, 301, 21, pruned(50), withBias, once}, {35, 70, 67, unmasked, withSum, once}} {
 			name := fmt.Sprintf("%dx%d→%d,%s", c.rows, c.in, c.out, c.mask.name)
-			addHeld(name, h, c.forward)
-			addHeld(name, h, c.inputGrad)
+			addWithStorage(name, h, c.forward)
+			addWithStorage(name, h, c.inputGrad)
 		}
 	}
 	// Decoding has code for each small number of rows.
-	for _, h := range append(untrained[:len(untrained):len(untrained)], holding{false, kernels.Int8}) {
-		addHeld("decoding", h, func(b *builder) *kernels.Matmul {
+	for _, h := range append(untrained[:len(untrained):len(untrained)], storage{false, kernels.Int8}) {
+		addWithStorage("decoding", h, func(b *builder) *kernels.Matmul {
 			live := func(b *builder, rows int) kernels.Live { return b.liveAt(rows, 0, pick(b, 1, 2, 4, 13)) }
 			return matmulCase{13, 150, 37, map[bool]pattern{true: pruned(60), false: unmasked}[h.kept], withGate | withNarrow, live}.forward(b)
 		})
@@ -93,9 +93,9 @@ func init() {
 		{2, 130, 33, pruned(100), withBias, whole},
 		{3, 192, 20, pruned(0), withUnrounded, whole},
 	} {
-		addHeld(fmt.Sprintf("%dx%d→%d,%s", c.rows, c.in, c.out, c.mask.name), holding{true, kernels.Int8}, c.forward)
+		addWithStorage(fmt.Sprintf("%dx%d→%d,%s", c.rows, c.in, c.out, c.mask.name), storage{true, kernels.Int8}, c.forward)
 	}
-	addHeld("nan", holding{false, kernels.Int8}, func(b *builder) *kernels.Matmul {
+	addWithStorage("nan", storage{false, kernels.Int8}, func(b *builder) *kernels.Matmul {
 		op := matmulCase{3, 70, 16, unmasked, 0, whole}.forward(b)
 		b.set(op.X, 1, 66, nan)
 		b.nonFinite = true

@@ -17,7 +17,7 @@ func init() {
 		})
 	}
 	for _, h := range untrained[:2] {
-		addHeld(keptModel.name, h, func(b *builder) *kernels.Pack {
+		addWithStorage(keptModel.name, h, func(b *builder) *kernels.Pack {
 			op := &kernels.Pack{}
 			for i, t := range keptModel.tensors {
 				op.Weights = append(op.Weights, b.weights(t.rows, t.cols, t.mask))

@@ -21,7 +21,7 @@ func init() {
 	for i, c := range scoreCases {
 		pool(c, shape{6, 70}, kernels.Block{Rows: 2, Cols: 2}, pruned(60), i%3 == 0)
 	}
-	addHeld("6x300", inKept, func(b *builder) *kernels.Pool {
+	addWithStorage("6x300", inKept, func(b *builder) *kernels.Pool {
 		b.exact = true
 		return &kernels.Pool{
 			Scoring: byProduct.scoring(b), Scored: byProduct.scored(b, shape{6, 300}, pruned(60), false), Block: kernels.Block{Rows: 2, Cols: 3},

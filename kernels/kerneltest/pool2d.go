@@ -15,14 +15,16 @@ func init() {
 				op = &kernels.Pool2D{Window: c.Window2D, Max: largest}
 				op.Geometry, in, out = c.lay(b)
 				op.X = in.place(b, b.float(i%3 != 0), c.channels, b.oneOf(-1, -1.5, -2, -3, -5, -7))
-				if op.Y = b.blank(b.float(i%2 == 0), out.rows, c.channels); largest {
+				op.Y = b.blank(b.float(i%2 == 0), out.rows, c.channels)
+				if largest {
 					op.Chosen = b.blank(kernels.Int32, out.rows, c.channels)
 				}
 				return op, in, out
 			}
 			add(name, func(b *builder) *kernels.Pool2D {
 				op, _, _ := forward(b)
-				if b.exact = largest; i == 1 {
+				b.exact = largest
+				if i == 1 {
 					op.Chosen = kernels.Tensor{}
 				}
 				return op

@@ -60,7 +60,7 @@ func (c scoreCase) scoring(b *builder) kernels.Scoring {
 // scored places a matrix to be scored. Unless whole is set, garbage lies under its zero bits.
 func (c scoreCase) scored(b *builder, s shape, p pattern, whole bool) kernels.Scored {
 	m := kernels.Scored{Mask: b.mask(s.rows, s.cols, p), Key: uint32(b.placed)}
-	if b.holding.kept {
+	if b.storage.kept {
 		w := b.stored(s.rows, s.cols, pruned(10), c.values(b))
 		m.Values, m.Layout, m.Starts = w.Values, w.Mask, w.Starts
 		if c.score == kernels.ScoreProduct {

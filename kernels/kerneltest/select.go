@@ -28,7 +28,7 @@ func init() {
 	}
 	half := []float64{0.5}
 	for _, score := range []scoreCase{byMagnitude, byTies, byProduct} {
-		addHeld(score.name+",protect", inKept, selectCase{scoreCase: score, tensors: keptModel.tensors, protect: true, shares: half}.build)
+		addWithStorage(score.name+",protect", inKept, selectCase{scoreCase: score, tensors: keptModel.tensors, protect: true, shares: half}.build)
 	}
 	for _, score := range []scoreCase{byMagnitude, byTies} {
 		for _, c := range []struct {

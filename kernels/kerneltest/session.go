@@ -94,15 +94,15 @@ func (c testCase) check(dev, oracle kernels.Device, sameBits bool) (err error) {
 			}
 		}
 		b.sameBits = sameBits
-		if last, err = b.play(tested, trusted); err != nil {
+		if last, err = b.runRound(tested, trusted); err != nil {
 			return fmt.Errorf("%s, round %d (%d live): %w", name, round, b.liveRows, err)
 		}
 	}
 	return nil
 }
 
-// play runs and judges one round, and returns what the device left.
-func (b *builder) play(tested, trusted *session) ([]byte, error) {
+// runRound runs and judges one round, and returns what the device left.
+func (b *builder) runRound(tested, trusted *session) ([]byte, error) {
 	if b.err != nil {
 		return nil, fmt.Errorf("preparing the inputs: %w", b.err)
 	}

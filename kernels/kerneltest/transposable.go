@@ -17,7 +17,7 @@ func init() {
 	for _, c := range scoreCases {
 		best(c, shape{12, 44}, pruned(10))
 	}
-	addHeld("8x300", inKept, func(b *builder) *kernels.Transposable {
+	addWithStorage("8x300", inKept, func(b *builder) *kernels.Transposable {
 		return &kernels.Transposable{Scored: byMagnitude.scored(b, shape{8, 300}, pruned(20), false), Out: b.blank(kernels.Bit, 8, 300)}
 	})
 	best(byMagnitude, shape{4, 4}, pruned(0))

@@ -32,9 +32,9 @@ func init() {
 	for _, packed := range []bool{false, true} {
 		c := updateCase{model: keptModel, clip: 1, norms: []float32{2.5, 2.5, nan}, packed: packed}
 		name := fmt.Sprintf("packed=%v", packed)
-		addHeld(name, inKept, c.adamW)
+		addWithStorage(name, inKept, c.adamW)
 	}
-	addHeld("no-momentum", inKept, func(b *builder) *kernels.SGD {
+	addWithStorage("no-momentum", inKept, func(b *builder) *kernels.SGD {
 		return &kernels.SGD{Update: updateCase{model: keptModel, norms: []float32{1}}.update(b, false, false)}
 	})
 	addForHalf("scaled", func(b *builder) *kernels.AdamW {

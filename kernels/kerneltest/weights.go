@@ -8,29 +8,29 @@ import (
 	"github.com/espalier/espalier/kernels"
 )
 
-// A holding is how a case stores its matrices. The zero value is float32, with every element.
-type holding struct {
+// A storage is how a case stores its matrices. The zero value is float32, with every element.
+type storage struct {
 	kept  bool // where they have a mask
 	dtype kernels.DType
 }
 
 var (
-	inKept = holding{kept: true}
+	inKept = storage{kept: true}
 	// untrained lists the ways to hold weights that no op writes.
-	untrained = []holding{
+	untrained = []storage{
 		inKept, {true, kernels.BFloat16}, {true, kernels.Float16}, {false, kernels.BFloat16}, {false, kernels.Float16},
 		{true, kernels.Int8},
 	}
 )
 
-func (h holding) String() string {
+func (h storage) String() string {
 	return map[bool]string{true: "kept-", false: "whole-"}[h.kept] + max(h.dtype, kernels.Float32).String()
 }
 
-// addHeld is add for a case whose matrices are stored otherwise.
-func addHeld[Op kernels.Op](name string, h holding, build func(*builder) Op) {
+// addWithStorage is add for a case whose matrices are stored otherwise.
+func addWithStorage[Op kernels.Op](name string, h storage, build func(*builder) Op) {
 	add(fmt.Sprintf("%s,%v", name, h), func(b *builder) Op {
-		b.holding = h
+		b.storage = h
 		return build(b)
 	})
 }
@@ -49,26 +49,26 @@ func init() {
 			starts := kernels.StartsOf(t.rows, t.cols)
 			return &kernels.IndexMask{Mask: b.mask(t.rows, t.cols, t.mask), Starts: b.blank(kernels.Int32, starts.Rows, starts.Cols)}
 		})
-		for _, from := range append(untrained, holding{}) {
+		for _, from := range append(untrained, storage{}) {
 			if from.dtype == 0 || t.rows == 2 {
-				addHeld(name+"→kept", from, t.convertTo(inKept, pruned(40)))
-				addHeld(name+"→masked", from, t.convertTo(holding{}, pruned(40)))
-				addHeld(name+"→dense", from, t.convertTo(holding{}, unmasked))
+				addWithStorage(name+"→kept", from, t.convertTo(inKept, pruned(40)))
+				addWithStorage(name+"→masked", from, t.convertTo(storage{}, pruned(40)))
+				addWithStorage(name+"→dense", from, t.convertTo(storage{}, unmasked))
 			}
 		}
 	}
-	addHeld("unmasked", holding{false, kernels.Float16}, modelTensor{shape{5, 77}, unmasked}.convertTo(holding{}, unmasked))
-	addHeld("no-room", inKept, func(b *builder) *kernels.Convert {
+	addWithStorage("unmasked", storage{false, kernels.Float16}, modelTensor{shape{5, 77}, unmasked}.convertTo(storage{}, unmasked))
+	addWithStorage("no-room", inKept, func(b *builder) *kernels.Convert {
 		op := &kernels.Convert{From: b.stored(9, 300, pruned(50), b.normal), To: b.stored(9, 300, pruned(30), b.oneOf(nan))}
 		op.To.Values.Cols /= 3
 		return op
 	})
 }
 
-func (t modelTensor) convertTo(h holding, mask pattern) func(*builder) *kernels.Convert {
+func (t modelTensor) convertTo(h storage, mask pattern) func(*builder) *kernels.Convert {
 	return func(b *builder) *kernels.Convert {
 		from := b.stored(t.rows, t.cols, t.mask, b.oneOf(0, negativeZero, 1e-6, -3e-5, 0.3, -7, 60000))
-		b.exact, b.holding = true, h
+		b.exact, b.storage = true, h
 		return &kernels.Convert{From: from, To: b.stored(t.rows, t.cols, mask, b.oneOf(5))}
 	}
 }
@@ -79,7 +79,7 @@ func (b *builder) isKept(mask kernels.Tensor, r, c int) bool {
 
 // layout places the mask of a matrix and, if the case calls for kept storage, its starts.
 func (b *builder) layout(rows, cols int, p pattern) kernels.Weights {
-	if !b.holding.kept || p.kept == nil {
+	if !b.storage.kept || p.kept == nil {
 		return kernels.Weights{Mask: b.mask(rows, cols, p)}
 	}
 	return b.keptLayout(rows, cols, p)
@@ -123,18 +123,18 @@ func (b *builder) like(w kernels.Weights, values source) kernels.Tensor {
 
 // stored places a matrix without a packed form.
 func (b *builder) stored(rows, cols int, p pattern, values source) kernels.Weights {
-	if b.holding.dtype == kernels.Int8 {
+	if b.storage.dtype == kernels.Int8 {
 		return b.quantized(rows, cols, p, values)
 	}
 	w := b.layout(rows, cols, p)
-	return w.With(b.elements(max(b.holding.dtype, kernels.Float32), rows, cols, w, values))
+	return w.With(b.elements(max(b.storage.dtype, kernels.Float32), rows, cols, w, values))
 }
 
 // weights places a matrix in all its forms, scaled so that a product's results are near 1.
 func (b *builder) weights(out, in int, p pattern) kernels.Weights {
 	values, use := b.factors(float32(2/math.Sqrt(float64(in)))), kernels.Use{Backward: true, Pruning: true}
 	w := b.stored(out, in, p, func(r, c int) float32 {
-		if b.holding.dtype.IsHalf() { // Such a value is the same in every type.
+		if b.storage.dtype.IsHalf() { // Such a value is the same in every type.
 			return float32(math.Round(float64(kernels.BFloat16.Round(values(r, c)))*0x1p14) / 0x1p14)
 		}
 		return values(r, c)

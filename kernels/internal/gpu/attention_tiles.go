@@ -44,7 +44,7 @@ func (c chip) longTile(headWidth int, kind passKind) (attentionTile, bool) {
 	default:
 		tiles = []attentionTile{{8, 1, 2}}
 	}
-	reserved := 1 << 10 * oneIf(c.version >= ampereVersion) // by the driver, for each block
+	reserved := c.reservedSharedBytes()
 	for _, tile := range tiles {
 		if 8/tile.warps*(c.tileLaunch(tile, headWidth, kind).shared+reserved) <= c.sharedBytes+reserved {
 			return tile, true

@@ -70,7 +70,7 @@ func (b bug) firstFailure(t *testing.T) error {
 	dev := b.mode.openForSuite(t, forced)
 	defer func() { _ = dev.Close() }() // It repeats the fault, and the next device starts without it.
 	for _, c := range kerneltest.Cases(dev, b.op) {
-		if err := c.Check(confine(t, &recorder{dev, map[subject]launch{}})); err != nil && !errors.Is(err, errOtherForm) {
+		if err := c.Check(confine(t, &recorder{dev, map[kernelKey]launch{}})); err != nil && !errors.Is(err, errOtherForm) {
 			return err
 		}
 	}

@@ -19,19 +19,19 @@ const checkVariable = "ESPALIER_CHECK_KERNELS"
 // A checker holds each kernel to the conformance suite before a device first uses it.
 type checker struct {
 	device   *device
-	verdicts map[subject]verdict
+	verdicts map[kernelKey]verdict
 	operand  kernels.DType // that the verdicts are for
 	// afresh is set if earlier processes' verdicts do not count.
 	afresh bool
 }
 
-// A subject is what gets a verdict: a compiled kernel, as one op uses it.
-type subject struct{ op, module, kernel string }
+// A kernelKey names what gets a verdict: a compiled kernel, as one op uses it.
+type kernelKey struct{ op, module, kernel string }
 
-func subjectOf(op string, l launch) subject { return subject{op, l.module(), l.kernel} }
+func kernelKeyOf(op string, l launch) kernelKey { return kernelKey{op, l.module(), l.kernel} }
 
-// A prospect is launches that an op may make, with the variant that leads to them, if any.
-type prospect struct {
+// A launchSet is the launches that an op may make, with the variant that leads to them, if any.
+type launchSet struct {
 	op       string
 	variant  variant
 	launches []launch
@@ -46,7 +46,7 @@ func newChecker(d *device) *checker {
 		d.warn("the kernels are used unchecked, since this dry run on the simulator runs none")
 		return nil
 	}
-	return &checker{device: d, verdicts: map[subject]verdict{}, operand: d.operand}
+	return &checker{device: d, verdicts: map[kernelKey]verdict{}, operand: d.operand}
 }
 
 // Check holds every kernel that a device from [Open] may use to the conformance suite, whatever earlier
@@ -56,13 +56,14 @@ func Check(dev kernels.Device) (tried int, err error) {
 }
 
 func (d *device) checkOps(names []string) (tried int, err error) {
-	c := &checker{device: d, verdicts: map[subject]verdict{}, operand: d.operand, afresh: true}
+	c := &checker{device: d, verdicts: map[kernelKey]verdict{}, operand: d.operand, afresh: true}
 	var failures []error
 	defer func(usual func(string)) { d.warn = usual }(d.warn)
 	d.warn = func(warning string) { failures = append(failures, errors.New(warning)) }
 	for _, name := range names {
 		err := c.checkOp(name)
-		if failures = append(failures, err); errors.Is(err, errCrashed) {
+		failures = append(failures, err)
+		if errors.Is(err, errCrashed) {
 			break
 		}
 	}
@@ -86,29 +87,29 @@ func (c *checker) checkOp(name string) error {
 func (c *checker) check(steps []*step) error {
 	d := c.device
 	if c.operand != d.operand {
-		c.operand, c.verdicts = d.operand, map[subject]verdict{}
+		c.operand, c.verdicts = d.operand, map[kernelKey]verdict{}
 	}
 	var (
-		prospects []prospect
-		launches  []launch
+		launchSets []launchSet
+		launches   []launch
 	)
 	for _, s := range steps {
-		for _, p := range d.prospects(s) {
-			p.launches = slices.DeleteFunc(p.launches, func(l launch) bool { return c.verdicts[subjectOf(p.op, l)] == passed })
+		for _, p := range d.launchSets(s) {
+			p.launches = slices.DeleteFunc(p.launches, func(l launch) bool { return c.verdicts[kernelKeyOf(p.op, l)] == passed })
 			if len(p.launches) > 0 {
-				prospects, launches = append(prospects, p), append(launches, p.launches...)
+				launchSets, launches = append(launchSets, p), append(launches, p.launches...)
 			}
 		}
 	}
 	if err := d.load(launches); err != nil {
 		return err
 	}
-	for _, p := range prospects {
+	for _, p := range launchSets {
 		if err := c.judge(p); err != nil {
 			return err
 		}
 		for _, l := range p.launches {
-			if err := c.obey(p, l); err != nil {
+			if err := c.applyVerdict(p, l); err != nil {
 				return err
 			}
 		}
@@ -116,45 +117,45 @@ func (c *checker) check(steps []*step) error {
 	return nil
 }
 
-// prospects lists what a step may launch: under each variant that its masks may call for, and as it is planned
+// launchSets lists what a step may launch: under each variant that its masks may call for, and as it is planned
 // now. A user's own kernel is left out, since no case knows what it should give.
-func (c chip) prospects(s *step) []prospect {
-	var prospects []prospect
+func (c chip) launchSets(s *step) []launchSet {
+	var launchSets []launchSet
 	planned := slices.DeleteFunc(slices.Clone(s.launches), func(l launch) bool { return l.text != "" })
 	for _, v := range c.usableVariants() {
 		if !s.readsMasks && !slices.ContainsFunc(planned, func(l launch) bool { return l.use.variant == v }) {
 			continue
 		}
-		imagined := &plan{chip: c, imaginesForms: true}
-		imagined.forced, imagined.dropped = &schedule{v, 2}, nil
-		imagined.adapt(s.again)
-		uses := slices.IndexFunc(imagined.launches, launch.isVariant)
+		assumed := &plan{chip: c, assumesForms: true}
+		assumed.forced, assumed.dropped = &schedule{v, 2}, nil
+		assumed.adapt(s.again)
+		uses := slices.IndexFunc(assumed.launches, launch.isVariant)
 		switch {
-		case uses >= 0 && imagined.launches[uses].use.variant == v:
-			prospects = append(prospects, prospect{s.op, v, imagined.launches})
+		case uses >= 0 && assumed.launches[uses].use.variant == v:
+			launchSets = append(launchSets, launchSet{s.op, v, assumed.launches})
 		case uses < 0 && v.form != denseForm:
 			// Of an op that packs weights, the kernels that write this form.
-			prospects = append(prospects, prospect{s.op, v, c.beyondDense(s, imagined.launches)})
+			launchSets = append(launchSets, launchSet{s.op, v, c.beyondDense(s, assumed.launches)})
 		}
 	}
 	planned = slices.DeleteFunc(planned, launch.isVariant)
-	return append(prospects, prospect{op: s.op, launches: planned})
+	return append(launchSets, launchSet{op: s.op, launches: planned})
 }
 
 // beyondDense leaves out the kernels that a step launches with dense weights too.
 func (c chip) beyondDense(s *step, launches []launch) []launch {
-	dense := &plan{chip: c, imaginesForms: true}
+	dense := &plan{chip: c, assumesForms: true}
 	dense.adapt(s.again)
 	return slices.DeleteFunc(launches, func(l launch) bool {
-		return slices.ContainsFunc(dense.launches, func(other launch) bool { return subjectOf("", l) == subjectOf("", other) })
+		return slices.ContainsFunc(dense.launches, func(other launch) bool { return kernelKeyOf("", l) == kernelKeyOf("", other) })
 	})
 }
 
-// judge gives a verdict to the prospect's kernels that have none: an earlier process's, or that of a trial.
-func (c *checker) judge(p prospect) error {
+// judge gives a verdict to the launchSet's kernels that have none: an earlier process's, or that of a trial.
+func (c *checker) judge(p launchSet) error {
 	undecided := func() (launches []launch) {
 		for _, l := range p.launches {
-			if c.verdicts[subjectOf(p.op, l)] == "" {
+			if c.verdicts[kernelKeyOf(p.op, l)] == "" {
 				launches = append(launches, l)
 			}
 		}
@@ -174,22 +175,22 @@ func (c *checker) judge(p prospect) error {
 		if c.afresh {
 			store.remove(l)
 		}
-		c.verdicts[subjectOf(p.op, l)] = store.read(l)
+		c.verdicts[kernelKeyOf(p.op, l)] = store.read(l)
 	}
 	if len(undecided()) == 0 {
 		return nil
 	}
-	found, err := c.device.try(prospect{p.op, p.variant, undecided()})
+	found, err := c.device.try(launchSet{p.op, p.variant, undecided()})
 	for _, l := range undecided() {
-		c.verdicts[subjectOf(p.op, l)] = found[subjectOf(p.op, l)]
-		store.write(l, found[subjectOf(p.op, l)])
+		c.verdicts[kernelKeyOf(p.op, l)] = found[kernelKeyOf(p.op, l)]
+		store.write(l, found[kernelKeyOf(p.op, l)])
 	}
 	return err
 }
 
-// obey acts on the verdict on one of a prospect's launches.
-func (c *checker) obey(p prospect, l launch) error {
-	d, key := c.device, subjectOf(p.op, l)
+// applyVerdict gives up the variant or form of a launch that has failed its check. If there is neither, it fails.
+func (c *checker) applyVerdict(p launchSet, l launch) error {
+	d, key := c.device, kernelKeyOf(p.op, l)
 	if c.verdicts[key] == untested {
 		c.verdicts[key] = passed // The user is told once.
 		d.warn(fmt.Sprintf("the kernel %s is used unchecked, since no case of the op %s runs it", l.title(), p.op))

@@ -171,7 +171,7 @@ func TestACheckOnDemandReplacesEarlierVerdicts(t *testing.T) {
 	assert.Error(t, compileOnce(t, argMaxOf(t)).err)
 }
 
-// Whatever the table can choose for masked weights is among the prospects of a product whose mask is unknown.
+// Whatever the table can choose for masked weights is among the launchSets of a product whose mask is unknown.
 func TestEveryVariantIsForeseen(t *testing.T) {
 	for _, version := range []int{70, 75, 86, 90} {
 		c := chipOf(t, version, kernels.AutoPrecision)
@@ -180,7 +180,7 @@ func TestEveryVariantIsForeseen(t *testing.T) {
 			cases := kerneltest.Cases(c, op)
 			steps, err := c.planCase(cases[1])
 			require.NoError(t, err)
-			for _, p := range c.prospects(steps[0]) {
+			for _, p := range c.launchSets(steps[0]) {
 				foreseen[p.variant] = true
 			}
 		}
@@ -214,7 +214,7 @@ func attentionsOf(operand kernels.DType) (ops []kernels.Op) {
 func TestEveryKernelOfAttentionHasACase(t *testing.T) {
 	for _, version := range []int{70, 75, 80, 86, 90} {
 		c := chipOf(t, version, kernels.FP16)
-		reached, missed := map[subject]launch{}, map[subject]bool{}
+		reached, missed := map[kernelKey]launch{}, map[kernelKey]bool{}
 		for _, test := range slices.Concat(kerneltest.Cases(c, "attention"), kerneltest.Cases(c, "attention_grad")) {
 			steps, err := c.planCase(test)
 			require.NoError(t, err)
@@ -224,7 +224,7 @@ func TestEveryKernelOfAttentionHasACase(t *testing.T) {
 			planned, err := c.plan(op, 0)
 			require.NoError(t, err)
 			for _, l := range planned.launches {
-				if key := subjectOf(op.Name(), l); reached[key].kernel == "" {
+				if key := kernelKeyOf(op.Name(), l); reached[key].kernel == "" {
 					missed[key] = true
 				}
 			}

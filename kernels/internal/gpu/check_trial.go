@@ -27,29 +27,29 @@ var (
 // GPU can read and write, so it takes none of the memory that was planned.
 type trial struct {
 	recorder
-	prospect prospect
-	verdicts map[subject]verdict
+	launchSet launchSet
+	verdicts  map[kernelKey]verdict
 }
 
-// try runs cases that reach the prospect's kernels, and returns the verdicts that they give.
-func (d *device) try(p prospect) (map[subject]verdict, error) {
+// try runs cases that reach the launchSet's kernels, and returns the verdicts that they give.
+func (d *device) try(p launchSet) (map[kernelKey]verdict, error) {
 	second, err := openUnchecked(d.context.Device().Index, kernels.FP32, nil)
 	if err != nil {
 		return nil, err
 	}
 	second.chip = d.chip
-	t := &trial{recorder: recorder{device: second}, prospect: p, verdicts: map[subject]verdict{}}
+	t := &trial{recorder: recorder{device: second}, launchSet: p, verdicts: map[kernelKey]verdict{}}
 	return t.verdicts, cmp.Or(t.runCases(), second.Close())
 }
 
 func (t *trial) runCases() error {
-	p := t.prospect
+	p := t.launchSet
 	t.force(p.variant, 2)
 	cases, err := t.casesFor(p)
 	if err != nil {
 		return err
 	}
-	reached, enough := map[subject]launch{}, 0
+	reached, enough := map[kernelKey]launch{}, 0
 	for i := 0; i < len(cases) && (p.variant.method == nil || enough < casesPerVariant); i++ {
 		t.force(p.variant, 2-enough%2)
 		err := t.run(cases[i])
@@ -65,7 +65,7 @@ func (t *trial) runCases() error {
 		enough += oneIf(p.isAmong(t.launched))
 	}
 	for _, l := range p.ownLaunches() {
-		t.verdicts[subjectOf(p.op, l)] = untested
+		t.verdicts[kernelKeyOf(p.op, l)] = untested
 	}
 	for key := range reached {
 		t.verdicts[key] = passed
@@ -74,15 +74,15 @@ func (t *trial) runCases() error {
 }
 
 // ownLaunches leaves out the kernel that joins split sums, which a product's variants share.
-func (p prospect) ownLaunches() []launch {
+func (p launchSet) ownLaunches() []launch {
 	if at := slices.IndexFunc(p.launches, launch.isVariant); at >= 0 {
 		return p.launches[at : at+1]
 	}
 	return p.launches
 }
 
-func (p prospect) isAmong(launched map[subject]launch) bool {
-	return slices.ContainsFunc(p.ownLaunches(), func(l launch) bool { return launched[subjectOf(p.op, l)].kernel != "" })
+func (p launchSet) isAmong(launched map[kernelKey]launch) bool {
+	return slices.ContainsFunc(p.ownLaunches(), func(l launch) bool { return launched[kernelKeyOf(p.op, l)].kernel != "" })
 }
 
 func (t *trial) force(v variant, splits int) {
@@ -106,16 +106,16 @@ func (c chip) planCase(test kerneltest.Case) ([]*step, error) {
 	return steps, nil
 }
 
-func noteLaunches(launched map[subject]launch, steps []*step) {
+func noteLaunches(launched map[kernelKey]launch, steps []*step) {
 	for _, s := range steps {
 		for _, l := range s.launches {
-			launched[subjectOf(s.op, l)] = l
+			launched[kernelKeyOf(s.op, l)] = l
 		}
 	}
 }
 
-// casesFor lists the cases whose plans have one of the prospect's kernels, from the largest down.
-func (c chip) casesFor(p prospect) ([]kerneltest.Case, error) {
+// casesFor lists the cases whose plans have one of the launchSet's kernels, from the largest down.
+func (c chip) casesFor(p launchSet) ([]kerneltest.Case, error) {
 	var cases []kerneltest.Case
 	sizes := map[string]int64{}
 	for _, test := range kerneltest.Cases(c, p.op) {
@@ -123,8 +123,9 @@ func (c chip) casesFor(p prospect) ([]kerneltest.Case, error) {
 		if err != nil {
 			return nil, err
 		}
-		planned := map[subject]launch{}
-		if noteLaunches(planned, steps); p.isAmong(planned) {
+		planned := map[kernelKey]launch{}
+		noteLaunches(planned, steps)
+		if p.isAmong(planned) {
 			cases = append(cases, test)
 			for _, operand := range kernels.Operands(steps[len(steps)-1].costed) {
 				sizes[test.Name()] += operand.Tensor.Bytes()
@@ -136,25 +137,25 @@ func (c chip) casesFor(p prospect) ([]kerneltest.Case, error) {
 }
 
 func (t *trial) run(c kerneltest.Case) error {
-	t.launched = map[subject]launch{}
+	t.launched = map[kernelKey]launch{}
 	return c.Check(t)
 }
 
 // blame finds the kernels at fault for a case that has failed, by running it again with another variant for its
 // products. If that fails too, they are among those that both runs launched, and nothing can stand in for them.
-// The prospect is cleared if the fault lies with a variant that only looked at what its kernels had left.
+// The launchSet is cleared if the fault lies with a variant that only looked at what its kernels had left.
 func (t *trial) blame(c kerneltest.Case, failure error) (cleared bool, err error) {
-	p, suspects := t.prospect, t.launched
+	p, suspects := t.launchSet, t.launched
 	if _, full := errors.AsType[*kernels.OutOfMemoryError](failure); full || len(suspects) == 0 {
 		return false, fmt.Errorf("checking the kernels of %s on the %s: %w", p.op, t.title(), failure)
 	}
 	replaceable := p.variant.method != nil && p.isAmong(suspects)
 	if t.Wait() != nil {
-		reason := t.accuse(suspects, failure)
+		reason := t.failureOf(suspects, failure)
 		if !replaceable {
 			return false, fmt.Errorf("%w; %w", reason, errCrashed)
 		}
-		t.condemn(reason)
+		t.markFailed(reason)
 		return false, fmt.Errorf("%w; %w: run again, and %v will be left out", reason, errCrashed, p.variant)
 	}
 	control, found := t.control(suspects)
@@ -165,21 +166,21 @@ func (t *trial) blame(c kerneltest.Case, failure error) (cleared bool, err error
 	case !found:
 	case t.run(c) != nil:
 		again := slices.Collect(maps.Values(t.launched))
-		maps.DeleteFunc(suspects, func(_ subject, l launch) bool {
+		maps.DeleteFunc(suspects, func(_ kernelKey, l launch) bool {
 			return !slices.ContainsFunc(again, func(other launch) bool { return other.source == l.source })
 		})
 	case replaceable:
-		maps.DeleteFunc(suspects, func(key subject, _ launch) bool { return t.launched[key].kernel != "" })
-		t.condemn(t.accuse(suspects, failure))
+		maps.DeleteFunc(suspects, func(key kernelKey, _ launch) bool { return t.launched[key].kernel != "" })
+		t.markFailed(t.failureOf(suspects, failure))
 		return false, nil
 	default:
 		return true, nil
 	}
-	return false, fmt.Errorf("%w; please report this, and meanwhile try another precision or device", t.accuse(suspects, failure))
+	return false, fmt.Errorf("%w; please report this, and meanwhile try another precision or device", t.failureOf(suspects, failure))
 }
 
 // control finds a variant for any product, other than those among the launches, if they have one.
-func (t *trial) control(launched map[subject]launch) (variant, bool) {
+func (t *trial) control(launched map[kernelKey]launch) (variant, bool) {
 	used := map[variant]bool{}
 	for _, l := range launched {
 		if l.isVariant() {
@@ -194,13 +195,13 @@ func (t *trial) control(launched map[subject]launch) (variant, bool) {
 	return variant{}, false
 }
 
-func (t *trial) condemn(reason error) {
-	for _, l := range t.prospect.ownLaunches() {
-		t.verdicts[subjectOf(t.prospect.op, l)] = failedFor(reason)
+func (t *trial) markFailed(reason error) {
+	for _, l := range t.launchSet.ownLaunches() {
+		t.verdicts[kernelKeyOf(t.launchSet.op, l)] = failedFor(reason)
 	}
 }
 
-func (t *trial) accuse(suspects map[subject]launch, failure error) error {
+func (t *trial) failureOf(suspects map[kernelKey]launch, failure error) error {
 	var names []string
 	for _, l := range suspects {
 		names = append(names, l.title())
@@ -233,7 +234,7 @@ func (t *trial) Alloc(bytes int64) (kernels.Buffer, error) { return t.allocPinne
 // A recorder notes what its programs launch, which for masked weights is known only once they are packed.
 type recorder struct {
 	*device
-	launched map[subject]launch
+	launched map[kernelKey]launch
 }
 
 func (r *recorder) Compile(ops []kernels.Op, scratch kernels.Tensor) (kernels.Program, error) {

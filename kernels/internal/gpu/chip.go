@@ -157,6 +157,9 @@ func (c chip) tensorCores() bool {
 	return c.operand == kernels.Float16 || c.operand == kernels.BFloat16 && c.version >= ampereVersion
 }
 
+// reservedSharedBytes is the shared memory that the driver takes for each block. sharedBytes already allows for one block's.
+func (c chip) reservedSharedBytes() int { return 1 << 10 * oneIf(c.version >= ampereVersion) }
+
 func tooOldFor(precision kernels.Precision, need, version int) error {
 	return fault.Input("%v needs the tensor cores of sm_%d or later, but this GPU is sm_%d: use the precision auto or fp32",
 		precision, need, version)

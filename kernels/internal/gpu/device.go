@@ -106,7 +106,8 @@ func (d *device) Close() error {
 	d.closed, d.account.InUse = true, 0
 	var err error
 	if d.link != nil {
-		if err = d.link.Close(); d.link.stuck {
+		err = d.link.Close()
+		if d.link.stuck {
 			return errLinkStuck // Freeing anything would wait for NCCL.
 		}
 	}

@@ -154,3 +154,17 @@ func TestAProductNeedsItsPackedWeights(t *testing.T) {
 	_, err := dev.Compile([]kernels.Op{op}, kernels.Tensor{})
 	assert.ErrorContains(t, err, fmt.Sprint("the packed form of float32[8, 8] has 0 bytes, but needs ", packedBytes(dev, 8, 8, true)))
 }
+
+// variantsInUse names the variant of each matrix product, in order, as of the last compilation or run.
+func (p *program) variantsInUse() (names []string) {
+	for _, s := range p.segments {
+		for _, step := range s.steps {
+			for _, l := range step.launches {
+				if l.isVariant() {
+					names = append(names, l.use.variant.String())
+				}
+			}
+		}
+	}
+	return names
+}

@@ -16,6 +16,9 @@
 // graph whose kernels have changed is captured again. The plan has room for the largest form, so nothing is allocated. Where a
 // result has too few tiles to fill the chip, several blocks share each sum, and a second kernel adds their parts in a fixed order.
 //
+// Weights in kept storage, or of 8 or 16 bits, have no packed form. Unless they are dense and of the operand type, each product
+// first expands them into scratch memory. A forward product of a few rows reads 8 and 16 bits directly, in matmul_stored.cu.
+//
 // sm_70 and sm_75 have no cp.async, so their kernel fetches the next tile into registers while it multiplies this one. Later
 // chips emulate the mma of sm_70, so its speed there says nothing about a V100's.
 //

@@ -35,17 +35,3 @@ func (d *device) Force(name string) error {
 	d.choices++
 	return nil
 }
-
-// variantsInUse names the variant of each matrix product, in order, as of the last compilation or run.
-func (p *program) variantsInUse() (names []string) {
-	for _, s := range p.segments {
-		for _, step := range s.steps {
-			for _, l := range step.launches {
-				if l.use.variant.method != nil {
-					names = append(names, l.use.variant.String())
-				}
-			}
-		}
-	}
-	return names
-}

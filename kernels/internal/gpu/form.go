@@ -75,7 +75,7 @@ func (p *plan) packedMatrixOf(w kernels.Weights) packedMatrix {
 	}
 	p.readsMasks = true
 	rows, cols := w.Values.Rows, w.Values.Cols
-	if buffer, ok := w.Packed.Buffer.(interface{ packingOf(packedKey) packing }); ok && !p.imaginesForms {
+	if buffer, ok := w.Packed.Buffer.(interface{ packingOf(packedKey) packing }); ok && !p.assumesForms {
 		m.packing = buffer.packingOf(packedKeyOf(w))
 	} else if p.forced != nil {
 		// With no device there is no mask to look at, and a plan shows the forced variant's kernels.

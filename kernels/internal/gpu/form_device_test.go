@@ -38,7 +38,7 @@ func checkVariant(t *testing.T, dev *device, v variant, kind productKind) {
 	cases := kerneltest.Cases(dev, productOps[kind])
 	at := slices.IndexFunc(cases, func(c kerneltest.Case) bool { return strings.HasPrefix(c.Name(), name) })
 	dev.forced = &schedule{v, 1}
-	recorder := &recorder{device: dev, launched: map[subject]launch{}}
+	recorder := &recorder{device: dev, launched: map[kernelKey]launch{}}
 	require.NoError(t, cases[at].Check(recorder))
 	assert.True(t, slices.ContainsFunc(slices.Collect(maps.Values(recorder.launched)), func(l launch) bool { return l.use == use{v, kind} }))
 }

@@ -73,7 +73,8 @@ func (d *device) Connect(ctx context.Context, id fabric.ID, rank, size int) (fab
 	l.life, l.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	if err = l.open(library, id); err == nil {
 		stop := context.AfterFunc(ctx, func() { l.Abort(context.Cause(ctx)) })
-		if err = l.handshake(); !stop() {
+		err = l.handshake()
+		if !stop() {
 			err = context.Cause(ctx)
 		}
 	}
@@ -237,7 +238,8 @@ func (l *link) Close() (err error) {
 	}
 	l.closed = true
 	if l.communicator != nil {
-		if err = errors.Join(l.drain(), l.release()); l.stuck {
+		err = errors.Join(l.drain(), l.release())
+		if l.stuck {
 			return err
 		}
 	}

@@ -191,14 +191,12 @@ func (c chip) canRun(v variant) bool {
 // usableVariants are those among which shape and mask decide. A variant that is meant for certain
 // chips may have a multiprocessor to itself.
 func (c chip) usableVariants() []variant {
-	// The driver takes this for each block, and sharedBytes already allows for one block's.
-	reservedPerBlock := 1 << 10 * oneIf(c.version >= ampereVersion)
 	var usable []variant
 	for _, v := range variants {
 		taken := slices.ContainsFunc(usable, func(u variant) bool {
 			return u.method == v.method && u.tile.rows == v.tile.rows && u.tile.cols == v.tile.cols
 		})
-		if !taken && c.canRun(v) && (v.runsOn != nil || 2*v.sharedBytes()+reservedPerBlock <= c.sharedBytes) {
+		if !taken && c.canRun(v) && (v.runsOn != nil || 2*v.sharedBytes()+c.reservedSharedBytes() <= c.sharedBytes) {
 			usable = append(usable, v)
 		}
 	}

@@ -32,8 +32,8 @@ type plan struct {
 	uploads      []upload    // go to the device between the survey and the launches
 	again        func(*plan) // see [plan.adapt]
 	readsMasks   bool        // the launches depend on the forms of masked weights
-	// imaginesForms has the weights taken to be in the forced variant's form, or else dense, however they are packed.
-	imaginesForms bool
+	// assumesForms plans as if the weights were packed in the forced variant's form, or in the dense one if none is forced.
+	assumesForms bool
 }
 
 // An upload is a table that the host has built.

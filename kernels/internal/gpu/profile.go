@@ -4,7 +4,6 @@ package gpu
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -14,30 +13,14 @@ import (
 	"github.com/espalier/espalier/kernels"
 )
 
-// copyOf guards against a caller that reuses an op once it is compiled.
-func copyOf(op kernels.Op) kernels.Op {
-	copied := reflect.New(reflect.TypeOf(op).Elem())
-	copied.Elem().Set(reflect.ValueOf(op).Elem())
-	return copied.Interface().(kernels.Op)
-}
-
-func (d *device) launchAll(s *step) error {
-	for _, l := range s.launches {
-		if err := d.launch(l); err != nil {
-			return fmt.Errorf("%s: %s: %w", s.description, l.module(), err)
-		}
-	}
-	return nil
-}
-
 // kernel names what serves a step: a product's variant, or the source of another op's first kernel.
 func (s *step) kernel() string {
-	i := slices.IndexFunc(s.launches, func(l launch) bool { return l.use.variant.method != nil })
+	i := slices.IndexFunc(s.launches, launch.isVariant)
 	if i < 0 {
 		return strings.TrimSuffix(s.launches[0].source, ".cu")
 	}
 	name := s.launches[i].use.variant.String()
-	if last := s.launches[len(s.launches)-1]; last.kernel == "matmul_join" {
+	if slices.ContainsFunc(s.launches, func(l launch) bool { return l.kernel == "matmul_join" }) {
 		name += " split"
 	}
 	return name
@@ -122,8 +105,9 @@ func (d *device) workOf(op kernels.Op, inputs *inputReader) (flops, bytes float6
 	}
 	batch := cmp.Or(tensors["X"], tensors["DY"], tensors["Logits"], tensors["Out"], tensors["DOut"])
 	rows := inputs.live(op, batch.Rows)
-	if w, isProduct := tensors["W.Values"]; isProduct {
-		flops = 2 * float64(rows) * float64(w.Rows) * float64(w.Cols)
+	out, in := weightsOf(op).Shape()
+	if _, isProduct := tensors["W.Values"]; isProduct {
+		flops = 2 * float64(rows) * float64(out) * float64(in)
 	}
 	if lengths, attends := tensors["Queries.Length"]; attends {
 		products := 2 + 3*oneIf(!tensors["DOut"].IsZero())
@@ -133,22 +117,42 @@ func (d *device) workOf(op kernels.Op, inputs *inputReader) (flops, bytes float6
 			flops += 2 * float64(products*batch.Cols) * float64(queries) * float64(inputs.read(tensors["Keys.Length"])[i])
 		}
 	}
+	isWeightGrad := !tensors["DW"].IsZero()
 	for _, operand := range kernels.Operands(op) {
-		t, passes := *operand.Tensor, 1+oneIf(operand.Access == kernels.Updates)
-		owner, form, _ := strings.Cut(operand.Name, ".")
+		t, passes := *operand.Tensor, float64(1+oneIf(operand.Access == kernels.Updates))
+		owner, part, _ := strings.Cut(operand.Name, ".")
 		switch {
-		case form == "Packed":
+		case owner == "W" && isWeightGrad:
+			passes = float64(oneIf(part != "Values" && part != "Packed")) // It reads only where the weights are kept.
+		case part == "Packed":
 			// Of the forms that it has room for, one that is no larger than a plain copy is used.
-			t, passes = tensors[owner+".Values"], oneIf(tensors["DW"].IsZero())
+			t, passes = tensors[owner+".Values"], 1
 			t.DType = d.operand
 		case owner == "W":
-			passes = oneIf(form == "Mask" && !tensors["DW"].IsZero() || form == "Values" && tensors["W.Packed"].IsZero() && tensors["DW"].IsZero())
-		case owner == "Table" || owner == "DTable" || owner == "Mask":
-			t.Rows = min(t.Rows, rows) // Only the rows that are looked up.
+			passes = float64(oneIf(tensors["W.Packed"].IsZero()))
+		case strings.HasPrefix(owner, "Table") || strings.HasPrefix(owner, "DTable"):
+			passes *= min(float64(rows)/float64(out), 1) // Only the rows that are looked up.
 		case t.Rows == batch.Rows && owner != "DW":
 			t.Rows = rows
 		}
-		bytes += float64(passes*t.Rows) * float64(t.Cols) * float64(t.DType.Bits()) / 8
+		bytes += passes * float64(t.Rows) * float64(t.Cols) * float64(t.DType.Bits()) / 8
 	}
 	return flops, bytes
+}
+
+// weightsOf returns the matrix of a product or the table of a lookup, and for any other op the zero Weights.
+func weightsOf(op kernels.Op) kernels.Weights {
+	switch op := op.(type) {
+	case *kernels.Matmul:
+		return op.W
+	case *kernels.MatmulInputGrad:
+		return op.W
+	case *kernels.MatmulWeightGrad:
+		return op.W
+	case *kernels.Gather:
+		return op.Weights()
+	case *kernels.GatherGrad:
+		return op.Gradient()
+	}
+	return kernels.Weights{}
 }

@@ -51,12 +51,13 @@ func (d *device) Compile(ops []kernels.Op, scratch kernels.Tensor) (kernels.Prog
 		if err != nil {
 			return nil, err
 		}
-		if last.survey = planned.survey; last.survey != nil {
-			last.steps = append(last.steps, &step{&plan{launches: last.survey.launches}, op.Name(), describe(op), nil})
+		if planned.survey != nil {
+			last.survey = planned.survey
+			last.steps = append(last.steps, &step{&plan{launches: last.survey.launches}, op.Name(), summaryOf(op), nil})
 			last = &segment{choices: d.choices}
 			p.segments = append(p.segments, last)
 		}
-		last.steps = append(last.steps, &step{planned, op.Name(), describe(op), copyOf(op)})
+		last.steps = append(last.steps, &step{planned, op.Name(), summaryOf(op), copyOf(op)})
 	}
 	for _, s := range p.segments {
 		if err := d.prepareSegment(s); err != nil {
@@ -143,7 +144,8 @@ func (d *device) capture(s *segment) (err error) {
 
 func (s *segment) close() error {
 	graph := s.graph
-	if s.graph = nil; graph == nil {
+	s.graph = nil
+	if graph == nil {
 		return nil
 	}
 	return graph.Close()
@@ -210,6 +212,15 @@ func (d *device) load(launches []launch) error {
 	return nil
 }
 
+func (d *device) launchAll(s *step) error {
+	for _, l := range s.launches {
+		if err := d.launch(l); err != nil {
+			return fmt.Errorf("%s: %s: %w", s.description, l.module(), err)
+		}
+	}
+	return nil
+}
+
 func (d *device) launch(l launch) error {
 	shape := cuda.Shape{
 		Grid:   cuda.Dim{X: l.grid.x, Y: l.grid.y, Z: l.grid.z},
@@ -219,8 +230,8 @@ func (d *device) launch(l launch) error {
 	return d.stream.Launch(d.functions[[2]string{l.module(), l.kernel}], shape, l.arguments...)
 }
 
-// describe gives an op's name and the shapes of its first few tensors.
-func describe(op kernels.Op) string {
+// summaryOf gives an op's name and the shapes of its first few tensors.
+func summaryOf(op kernels.Op) string {
 	const most = 8
 	operands := kernels.Operands(op)
 	var shapes []string
@@ -290,4 +301,11 @@ func (p *program) Close() error {
 		err = errors.Join(err, s.close())
 	}
 	return err
+}
+
+// copyOf guards against a caller that reuses an op once it is compiled.
+func copyOf(op kernels.Op) kernels.Op {
+	copied := reflect.New(reflect.TypeOf(op).Elem())
+	copied.Elem().Set(reflect.ValueOf(op).Elem())
+	return copied.Interface().(kernels.Op)
 }

@@ -86,3 +86,19 @@ func TestAProfileCountsTheLiveRowsAndChangesNoResult(t *testing.T) {
 		Flops: 2 * 2 * 7 * 12 * 20, Bytes: 2 * 4 * (1 + 7*12 + 12*20 + 7*20),
 	}, lines[0])
 }
+
+func TestAProfileCountsAMatrixInKeptStorageByItsShape(t *testing.T) {
+	const rows, out, in, kept = 5, 20, 64, 100
+	const storedBytes = 4*kept + out*in/8 + 4*out*2 // values, mask and starts
+	floats := func(rows, cols int) kernels.Tensor { return kernels.NewTensor(kernels.Float32, rows, cols) }
+	w := kernels.Weights{Values: floats(1, kept), Mask: kernels.NewTensor(kernels.Bit, out, in), Starts: kernels.StartsOf(out, in)}
+
+	flops, bytes := new(device).workOf(&kernels.Matmul{X: floats(rows, in), W: w, Y: floats(rows, out)}, &inputReader{})
+	assert.EqualValues(t, 2*rows*out*in, flops)
+	assert.EqualValues(t, storedBytes+4*rows*(in+out), bytes)
+
+	_, bytes = new(device).workOf(&kernels.Gather{
+		Table: w.Values, Mask: w.Mask, Starts: w.Starts, Index: kernels.NewTensor(kernels.Int32, 1, rows), Out: floats(rows, in),
+	}, &inputReader{})
+	assert.EqualValues(t, storedBytes*rows/out+4*rows*(1+in), bytes)
+}

@@ -17,12 +17,12 @@ type buffer struct {
 func newBuffer(d *device, bytes int64) *buffer {
 	// Bytes alone would not be aligned for the widest element.
 	data := element.Bytes(make([]int64, (bytes+7)/8))[:bytes]
-	spoil(data)
+	poison(data)
 	return &buffer{device: d, data: data, size: bytes}
 }
 
-// spoil fills data with what is NaN as either kind of float, and −1 as an index.
-func spoil(data []byte) {
+// poison fills data with what is NaN as either kind of float, and −1 as an index.
+func poison(data []byte) {
 	for i := range data {
 		data[i] = 0xFF
 	}
@@ -58,7 +58,7 @@ func (b *buffer) Read(offset int64, data []byte) error {
 func (b *buffer) ReadLater(offset int64, data []byte) func() error {
 	held := make([]byte, len(data))
 	err := b.Read(offset, held)
-	spoil(data)
+	poison(data)
 	return func() error {
 		copy(data, held)
 		return err

@@ -16,7 +16,8 @@ func copySpans(d *device, op *kernels.CopySpans) error {
 			if min(from, to) < 0 || max(from, to) >= op.X.Rows {
 				return fmt.Errorf("span %d copies row %d to row %d, but the rows are 0 to %d", span, from, to, op.X.Rows-1)
 			}
-			if read[from] = true; written[from] || written[to] || read[to] {
+			read[from] = true
+			if written[from] || written[to] || read[to] {
 				return fmt.Errorf("span %d copies row %d to row %d, but a row that is written may have no other use", span, from, to)
 			}
 			written[to] = true

@@ -13,7 +13,7 @@ func init() {
 	register(groupNormGrad)
 }
 
-// eachGroup visits the groups of the live sequences. A group's own place is that of its mean in Stats.
+// eachGroup visits the groups of the live sequences. A group's own cell is that of its mean in Stats.
 func eachGroup(g kernels.Groups, visit func(group line)) error {
 	spans, err := liveSpans("Spans", g.Spans, liveRows(g.Live, g.Spans.Start.Cols), g.X.Rows, false)
 	if !slices.IsSortedFunc(spans, func(a, b span) int { return a.start - b.start }) {
@@ -22,9 +22,9 @@ func eachGroup(g kernels.Groups, visit func(group line)) error {
 	width := g.X.Cols / g.Count
 	for i, s := range spans {
 		for index := range g.Count {
-			group := line{own: place{i, 2 * index}}
+			group := line{own: cell{i, 2 * index}}
 			for r, c := range cells(kernels.Tensor{Rows: s.length, Cols: width}) {
-				group.places = append(group.places, place{s.start + r, index*width + c})
+				group.cells = append(group.cells, cell{s.start + r, index*width + c})
 			}
 			visit(group)
 		}
@@ -44,7 +44,7 @@ func groupNorm(_ *device, op *kernels.GroupNorm) error {
 		stats.set(group.own.row, group.own.col, average)
 		stats.set(group.own.row, group.own.col+1, scale)
 		group.write(op.Y, false, func(i int) float64 {
-			c := group.places[i].col
+			c := group.cells[i].col
 			return functions[op.Function].value(x[i]*scale*gain.at(0, c) + bias.at(0, c))
 		})
 	})
@@ -56,7 +56,7 @@ func groupNormGrad(_ *device, op *kernels.GroupNormGrad) error {
 	err := eachGroup(op.Groups, func(group line) {
 		average, scale := stats.at(group.own.row, group.own.col), stats.at(group.own.row, group.own.col+1)
 		normal, slopes := group.read(op.X), group.read(op.DY)
-		for i, at := range group.places {
+		for i, at := range group.cells {
 			normal[i] = (normal[i] - average) * scale
 			slopes[i] *= functions[op.Function].slope(normal[i]*gain.at(0, at.col) + bias.at(0, at.col))
 			dGain[at.col] += slopes[i] * normal[i]

@@ -91,11 +91,3 @@ func inputSums(pairs []imagePair, cols int) (sums [][]float64) {
 	}
 	return sums
 }
-
-func (m matrix) putRows(rows [][]float64, accumulate bool) {
-	for r, row := range rows {
-		for c, value := range row {
-			m.put(r, c, value, accumulate)
-		}
-	}
-}

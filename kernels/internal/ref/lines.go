@@ -14,17 +14,15 @@ func init() {
 	register(softmaxGrad)
 }
 
-type place struct{ row, col int }
-
-// A line is the places of its elements, and of its one number in a matrix that has one for each line.
+// A line is the cells of its elements, and of its one number in a matrix that has one for each line.
 type line struct {
-	places []place
-	own    place
+	cells []cell
+	own   cell
 }
 
 func (l line) read(t kernels.Tensor) []float64 {
-	m, values := floats(t), make([]float64, len(l.places))
-	for i, at := range l.places {
+	m, values := floats(t), make([]float64, len(l.cells))
+	for i, at := range l.cells {
 		values[i] = m.at(at.row, at.col)
 	}
 	return values
@@ -32,30 +30,30 @@ func (l line) read(t kernels.Tensor) []float64 {
 
 func (l line) write(t kernels.Tensor, accumulate bool, value func(i int) float64) {
 	m := floats(t)
-	for i, at := range l.places {
+	for i, at := range l.cells {
 		m.put(at.row, at.col, value(i), accumulate)
 	}
 }
 
 // eachLine visits the live lines of x.
 func eachLine(lines kernels.Lines, x kernels.Tensor, visit func(l line)) error {
-	walk := func(first, step, own place, count int) {
-		l := line{make([]place, count), own}
-		for i := range l.places {
-			l.places[i] = place{first.row + i*step.row, first.col + i*step.col}
+	walk := func(first, step, own cell, count int) {
+		l := line{make([]cell, count), own}
+		for i := range l.cells {
+			l.cells[i] = cell{first.row + i*step.row, first.col + i*step.col}
 		}
 		visit(l)
 	}
 	if lines.Spans.Start.IsZero() {
 		for r := range liveRows(lines.Live, x.Rows) {
-			walk(place{r, 0}, place{0, 1}, place{r, 0}, x.Cols)
+			walk(cell{r, 0}, cell{0, 1}, cell{r, 0}, x.Cols)
 		}
 		return nil
 	}
 	spans, err := liveSpans("Spans", lines.Spans, liveRows(lines.Live, lines.Spans.Start.Cols), x.Rows, false)
 	for i, s := range spans {
 		for c := range x.Cols {
-			walk(place{s.start, c}, place{1, 0}, place{i, c}, s.length)
+			walk(cell{s.start, c}, cell{1, 0}, cell{i, c}, s.length)
 		}
 	}
 	return err

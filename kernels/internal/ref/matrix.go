@@ -52,6 +52,22 @@ func (m matrix) set(r, c int, value float64) {
 
 func (m matrix) add(r, c int, value float64) { m.set(r, c, m.at(r, c)+value) }
 
+// put stores a value, or adds it to what is there.
+func (m matrix) put(r, c int, value float64, accumulate bool) {
+	if accumulate {
+		value += m.at(r, c)
+	}
+	m.set(r, c, value)
+}
+
+func (m matrix) putRows(rows [][]float64, accumulate bool) {
+	for r, row := range rows {
+		for c, value := range row {
+			m.put(r, c, value, accumulate)
+		}
+	}
+}
+
 // row returns a copy of row r.
 func (m matrix) row(r int) []float64 {
 	row := make([]float64, m.cols)
@@ -154,6 +170,9 @@ func mean(x []float64) float64 {
 	}
 	return sum / float64(len(x))
 }
+
+// A cell is the position of an element in a matrix.
+type cell struct{ row, col int }
 
 // cells yields the row and column of each element of t, row by row.
 func cells(t kernels.Tensor) iter.Seq2[int, int] {

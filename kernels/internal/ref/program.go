@@ -113,7 +113,7 @@ func (p *program) Run() error {
 	}
 	for i, step := range p.steps {
 		if !p.scratch.IsZero() {
-			spoil(bytesOf(p.scratch)[:p.scratch.Cols])
+			poison(bytesOf(p.scratch)[:p.scratch.Cols])
 		}
 		if err := step.work(); err != nil {
 			return fmt.Errorf("op %d, %s: %w", i, step.name, err)

@@ -15,7 +15,8 @@ func topK(_ *device, op *kernels.TopK) error {
 	for r := range liveRows(op.Live, op.X.Rows) {
 		row, order := x.row(r), make([]int32, op.X.Cols)
 		for c, value := range row {
-			if order[c] = int32(c); math.IsNaN(value) {
+			order[c] = int32(c)
+			if math.IsNaN(value) {
 				row[c] = math.Inf(-1)
 			}
 		}

@@ -14,8 +14,6 @@ func init() {
 	register(indexMask)
 }
 
-type cell struct{ row, col int }
-
 // placesOf yields each kept weight of a matrix, and the cell of its values that holds it. It holds the caller to
 // starts that suit the mask, on which the other back ends rely.
 func placesOf(w kernels.Weights) (iter.Seq2[cell, cell], error) {
@@ -40,7 +38,8 @@ func placesOf(w kernels.Weights) (iter.Seq2[cell, cell], error) {
 			if w.Storage() == kernels.Kept {
 				at = cell{0, place}
 			}
-			if place++; !yield(cell{r, c}, at) {
+			place++
+			if !yield(cell{r, c}, at) {
 				return
 			}
 		}

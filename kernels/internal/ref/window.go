@@ -4,14 +4,6 @@ import "github.com/espalier/espalier/kernels"
 
 func init() { register(window) }
 
-// put stores a value, or adds it to what is there.
-func (m matrix) put(r, c int, value float64, accumulate bool) {
-	if accumulate {
-		value += m.at(r, c)
-	}
-	m.set(r, c, value)
-}
-
 func window(_ *device, op *kernels.Window) error {
 	x, out := floats(op.X), floats(op.Out)
 	for r, c := range cells(op.Out.RowRange(0, liveRows(op.Live, op.X.Rows))) {
