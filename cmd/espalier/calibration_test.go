@@ -3,12 +3,15 @@ package main
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/espalier/espalier/internal/rundir"
 )
 
 func TestPruneCalibratesByDefault(t *testing.T) {
@@ -147,4 +150,30 @@ func TestRecoverKeepsAFileThatAppearsWhileItTrains(t *testing.T) {
 	said := u.expect(statusBadInput, "recover llama out.safetensors --teacher llama --text pipe.txt --tokens 128 --batch-tokens 64", "")
 	assert.Contains(t, said.stderr, "--overwrite")
 	assert.Equal(t, "mine", u.read("out.safetensors"))
+}
+
+func TestASweepKnowsShardsByTheirContent(t *testing.T) {
+	folder := t.TempDir()
+	identity := func(last string) string {
+		for name, content := range map[string]string{"model-1-of-2.safetensors": "first", "model-2-of-2.safetensors": last} {
+			require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600))
+		}
+		found, err := (&sweepPlanner{identities: map[string]string{}}).identify(folder)
+		require.NoError(t, err)
+		return found
+	}
+	first := identity("second")
+	assert.Equal(t, first, identity("second"))
+	assert.NotEqual(t, first, identity("changed"))
+}
+
+func TestARefusedRunLeavesTheOthersCalibration(t *testing.T) {
+	u := newUser(t).withModels()
+	lock, err := rundir.Open(u.path("run"))
+	require.NoError(t, err)
+	defer func() { require.NoError(t, lock.Close()) }()
+	u.write("run/.calibrated.safetensors", "the other run's")
+	const command = "train --init qwen2 --text text.txt --batch-tokens 64 --steps 2 --out run --overwrite --sparsity 0.6 --context 32"
+	assert.Contains(t, u.expect(statusBadInput, command, "").stderr, "another run is writing")
+	assert.Equal(t, "the other run's", u.read("run/.calibrated.safetensors"))
 }

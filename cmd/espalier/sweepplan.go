@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -234,24 +235,39 @@ func (p *sweepPlanner) identify(path string) (identity string, err error) {
 	if known, found := p.identities[path]; found {
 		return known, nil
 	}
-	content := path
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		content = filepath.Join(path, "model.safetensors")
-	}
-	if info, err := os.Stat(content); err != nil {
+	files := weightFiles(path)
+	if info, err := os.Stat(files[0]); err != nil {
 		return path, nil
 	} else if !info.Mode().IsRegular() {
 		return "", fault.Input("%s must be a file, since every run of the sweep reads it", path)
 	}
-	file, err := os.Open(content)
-	if err != nil {
-		return "", fault.Input("%w", err)
-	}
-	defer closeInto(&err, file)
 	sum := sha256.New()
-	if _, err := io.Copy(sum, file); err != nil {
-		return "", err
+	for _, name := range files {
+		file, err := os.Open(name)
+		if err != nil {
+			return "", fault.Input("%w", err)
+		}
+		_, err = io.Copy(sum, file)
+		if err := errors.Join(err, file.Close()); err != nil {
+			return "", err
+		}
 	}
 	p.identities[path] = fmt.Sprintf(fileIdentity+"%.8x…", sum.Sum(nil))
 	return p.identities[path], nil
+}
+
+// weightFiles lists a folder's one file of weights or else its shards. Any other path stands for itself.
+func weightFiles(path string) (files []string) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}
+	}
+	whole := filepath.Join(path, "model.safetensors")
+	shards, _ := fs.Glob(os.DirFS(path), "*-of-*.safetensors") // The pattern is sound.
+	if _, err := os.Stat(whole); err == nil || len(shards) == 0 {
+		return []string{whole}
+	}
+	for _, shard := range shards {
+		files = append(files, filepath.Join(path, shard))
+	}
+	return files
 }

@@ -150,11 +150,24 @@ func (r *Run) calibrateInto(ctx context.Context, device kernels.Device, dir stri
 
 // tidy removes what calibration has left in a run's directory, unless the run would need it to begin again.
 func tidy(dir string) error {
+	work, start := filepath.Join(dir, workFolder), filepath.Join(dir, startFile)
+	if !exists(work) && !exists(start) {
+		return nil
+	}
+	lock, refusal := rundir.Open(dir)
+	if refusal != nil {
+		return nil // The files are another run's, and this one has been told so.
+	}
 	stored, err := train.ReadStored(dir)
 	if stored != nil {
-		err = calibrate.Discard(filepath.Join(dir, workFolder))
+		err = calibrate.Discard(work)
 	}
-	return errors.Join(err, os.RemoveAll(filepath.Join(dir, startFile)))
+	return errors.Join(err, os.RemoveAll(start), lock.Close())
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // broadcastFile copies rank 0's file to each other rank's own path.
