@@ -9,6 +9,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/espalier/espalier/internal/cache"
+	"github.com/espalier/espalier/internal/fault"
 )
 
 // cacheKind carries the version of an entry's format: a SHA-256 of the rest, the log, a zero byte and
@@ -23,7 +24,9 @@ func (c *Compiler) cached(j job) (cubin []byte, log string, err error) {
 	}
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %s %d %q", c.Path, c.Version, size, j))
 	path, unlock, err := cache.Lock(cacheKind, fmt.Sprintf("%x", key))
-	if err != nil {
+	if fault.IsInput(err) {
+		return nil, "", err
+	} else if err != nil {
 		return c.run(j)
 	}
 	defer unlock()

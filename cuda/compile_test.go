@@ -60,6 +60,9 @@ func TestCacheFollowsTheContent(t *testing.T) {
 	assert.Len(t, compile("2", "10", "sm_80").Cubin, len(first.Cubin), "a damaged entry")
 	t.Setenv("ESPALIER_CACHE", entries[0])
 	assert.Len(t, compile("2", "10", "sm_80").Cubin, len(first.Cubin), "a cache that cannot be made")
+	t.Setenv("ESPALIER_CACHE_LIMIT", "plenty")
+	_, err = compiler.Compile(sharedArraySource("2", "10"), "sm_80")
+	assert.ErrorContains(t, err, "ESPALIER_CACHE_LIMIT")
 }
 
 func TestReportsRegistersAndSpills(t *testing.T) {

@@ -11,12 +11,13 @@ import (
 	"github.com/espalier/espalier/internal/units"
 	"github.com/espalier/espalier/kernels"
 	"github.com/espalier/espalier/kernels/device"
+	"github.com/espalier/espalier/train/dist/ranks"
 )
 
 func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Say what was found of driver, NVRTC, NCCL, GPU, CPU and memory, and what to do about what is missing",
+		Short: "Say what was found of driver, NVRTC, NCCL, MPI, GPU, CPU and memory, and what to do about what is missing",
 		Args:  arguments(),
 	}
 	environment := cmd.Flags().Bool("env", false, "print only the environment for building with -tags cuda, ready for eval")
@@ -47,6 +48,11 @@ func examine(report reporter) error {
 	}
 	examineGPUs(report)
 	examineNCCL(report)
+	if ranks.WithMPI {
+		report("MPI", "built in")
+	} else {
+		report("MPI", "not built in: to train on several machines, install Open MPI and run `make build`")
+	}
 	target, err := device.Describe("auto")
 	if err != nil {
 		report("auto", "stops")

@@ -51,7 +51,11 @@ func newExportCommand() *cobra.Command {
 		if *asJSON {
 			return show.JSON(cmd.OutOrStdout(), r)
 		}
-		result(cmd, "%s: step %d, %v, %s", r.Path, r.Step, r.Totals, r.size())
+		step := ""
+		if r.Step > 0 {
+			step = fmt.Sprintf("step %d, ", r.Step)
+		}
+		result(cmd, "%s: %s%v, %s", r.Path, step, r.Totals, r.size())
 		return nil
 	}
 	return cmd

@@ -80,6 +80,9 @@ func runPlan(cmd *cobra.Command, flags *trainFlags, spread *rankFlags, asJSON bo
 			train.Fit
 		}{info.Kind, info.Precision.String(), weights, resolved.BatchTokens, fit})
 	}
+	if size := work.Config.World.Size(); size > 1 {
+		note(cmd, "ranks: %d, of which this is the plan of rank 0", size)
+	}
 	printFit(cmd, fit, resolved.BatchTokens)
 	return nil
 }

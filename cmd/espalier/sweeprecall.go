@@ -43,8 +43,9 @@ func (p *sweepPlanner) recall(dir string) error {
 				stored[name] = []string{value}
 			}
 		}
-		if record.Settings["init"] != "" { // The model to start from decides these.
-			stored = stored.without("preset", "vocab")
+		if start := record.Settings["init"]; start != "" {
+			p.identities[start] = start                // Version 1 may know a folder of shards by its path.
+			stored = stored.without("preset", "vocab") // The model to start from decides these.
 			if stored["include"] == nil && !record.Dense() {
 				stored["include"] = []string{"*"}
 			}

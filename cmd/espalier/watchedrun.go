@@ -108,7 +108,7 @@ func formatRun(work recipe.Run, c train.Config) string {
 	case nn.SGD:
 		optimizer = fmt.Sprintf("sgd, momentum %g, weight decay %g", o.Momentum, o.WeightDecay)
 	}
-	text := fmt.Sprintf("%d steps of %d tokens, lr %g, warm-up %d, %s, clip %g, %s, seed %d",
+	text := fmt.Sprintf("%d steps of %d tokens, lr %.4g, warm-up %d, %s, clip %g, %s, seed %d",
 		c.Steps, c.BatchTokens, c.Rate, max(c.Warmup, 0), optimizer, max(c.Clip, 0), examples, c.Seed)
 	if c.Decay != train.InverseSqrt {
 		text += fmt.Sprintf(", lr decay %s", c.Decay)

@@ -28,6 +28,13 @@ func (v float32View) Info() kernels.Info {
 	return info
 }
 
+// PackedBytes is for forms of its own: it cannot read those that the device has packed in pairs of bf16.
+func (v float32View) PackedBytes(w kernels.Weights, use kernels.Use) int64 {
+	unpaired := device{machine: v.machine}
+	unpaired.machine.pairing = C.PAIRING_NONE
+	return unpaired.PackedBytes(w, use)
+}
+
 func (v float32View) Compile(ops []kernels.Op, scratch kernels.Tensor) (kernels.Program, error) {
 	compiled, err := v.device.Compile(ops, scratch)
 	if err != nil {
