@@ -12,21 +12,27 @@ import (
 )
 
 const (
-	refinementEpochs = 2
-	refinementRate   = 0.02 // at its peak, as a share of a typical weight
+	pruningEpochs   = 2
+	shrinkingEpochs = 4    // What is left must make up for whole layers.
+	refinementRate  = 0.02 // at its peak, as a share of a typical weight
 )
 
 // A refinement trains a sublayer's matrices together, with their masks fixed, toward the dense model's residual stream.
 // Unlike the solver, it sees through the attention or the activation between them.
 type refinement struct {
 	*pass
+	epochs  int
 	check   *nn.Graph      // only measures
 	loss    *nn.Loss       // of check
 	columns kernels.Tensor // the factor of each column's error, in every row
 }
 
-func (r *runner) newRefinement(sub *sublayer, in state, target *stream) refinement {
-	p := r.newPass(&sub.part, nn.AdamW{Epsilon: 1e-16}) // The error has no natural scale.
+func (j *job) newRefinement(sub *sublayer, in state, target *stream) refinement {
+	epochs := pruningEpochs
+	if j.shrinking {
+		epochs = shrinkingEpochs
+	}
+	p := j.newPass(&sub.part, nn.AdamW{Epsilon: 1e-16}) // The error has no natural scale.
 	columns := p.newPort(target).tensor
 	record := func() *nn.Loss {
 		_, trace := p.applyTo(&sub.part, in)
@@ -35,9 +41,9 @@ func (r *runner) newRefinement(sub *sublayer, in state, target *stream) refineme
 		return nn.NewLoss(nn.Sum(nn.Multiply(difference, difference), nn.Columns))
 	}
 	check, loss := p.graph, record()
-	p.graph = p.session.Graph(nn.GraphOptions{Name: "refinement", Capacity: r.text.capacity})
+	p.graph = p.session.Graph(nn.GraphOptions{Name: "refinement", Capacity: j.text.capacity})
 	p.graph.Backward(record())
-	return refinement{p, check, loss, columns}
+	return refinement{p, epochs, check, loss, columns}
 }
 
 // run changes the matrices that are not frozen, unless that makes the error larger.
@@ -82,8 +88,8 @@ func (r refinement) run(ctx context.Context, weights overlay, importance []float
 // descend warms the rate up, and then lets it fall to nothing.
 func (r refinement) descend(ctx context.Context, peak float64) error {
 	batches := len(r.text.batches)
-	random, step, steps := rand.New(rand.NewPCG(0, 0)), 0.0, float64(refinementEpochs*batches)
-	for range refinementEpochs {
+	random, step, steps := rand.New(rand.NewPCG(0, 0)), 0.0, float64(r.epochs*batches)
+	for range r.epochs {
 		for _, index := range random.Perm(batches) {
 			step++
 			err := r.runBatch(ctx, index, func(batch []nn.Example) error {

@@ -162,8 +162,8 @@ func (j *job) choose(candidates []candidate) (best choice) {
 	return best
 }
 
-// layerCost weighs the estimate for a whole layer against the sum of those for single units. It was chosen on
-// SmolLM2-135M and WikiText's validation text.
+// layerCost weighs the estimate for a whole layer against the sum of those for single units, when their numbers are chosen.
+// It did best on SmolLM2-135M.
 const layerCost = 0.4
 
 func (j *job) estimate(c candidate) choice {
@@ -173,7 +173,7 @@ func (j *job) estimate(c candidate) choice {
 		narrowed, removed := make([]float64, layers), make([]float64, layers)
 		for _, sub := range s.sublayers {
 			costs := j.unitCostsOf(sub)
-			removed[sub.layer] += layerCost * costs.whole
+			removed[sub.layer] += costs.whole
 			var gone []bool
 			if sub.feedForward {
 				gone = cheapest(costs.units, c.Neurons)
@@ -196,7 +196,7 @@ func (j *job) estimate(c candidate) choice {
 		for _, sub := range s.sublayers {
 			result.removed[sub] = gone[sub.layer]
 			if gone[sub.layer] && sub.feedForward {
-				result.cost += extra[sub.layer]
+				result.cost += layerCost*removed[sub.layer] - narrowed[sub.layer]
 			}
 		}
 	}
