@@ -18,7 +18,7 @@ func TestTheTunedDefaultsGiveWayToAnySetting(t *testing.T) {
 	u := newUser(t)
 	tiny := "train" + u.narrowTiny() + "--sparsity 0.9 "
 	said := u.run(tiny + "--out tuned").stderr
-	for _, want := range []string{"weight decay 0.1,", "dropout 0.01,", "lr 0.003,", "lr decay inverse-sqrt-cooldown"} {
+	for _, want := range []string{"weight decay 0.25,", "dropout 0.01,", "lr 0.003,", "lr decay inverse-sqrt-cooldown"} {
 		assert.Contains(t, said, want)
 	}
 	for warmup, rate := range map[string]string{"6400": "0.0075", "99000": "0.015"} { // Its batches are a 32nd of the preset's.

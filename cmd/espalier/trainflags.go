@@ -72,7 +72,7 @@ func (t *trainFlags) register(flags *pflag.FlagSet) {
 	flags.Var(option.Share(&t.adam.Beta2), "adam-beta2", "how slowly its mean of their squares forgets (default 0.98)")
 	flags.Var(option.Positive(&t.adam.Epsilon), "adam-epsilon", "what it adds to the root of that mean (default 1e-8)")
 	flags.Var(option.Share(&t.momentum), "momentum", "SGD's momentum")
-	flags.Var(option.NotNegative(&t.weightDecay), "weight-decay", "decoupled weight decay, on matrices (default: 0.1 for tiny, else 0)")
+	flags.Var(option.NotNegative(&t.weightDecay), "weight-decay", "decoupled weight decay, on matrices (default: 0.25 for tiny, else 0)")
 	flags.Var(option.NotNegative(&s.Clip), "clip", "the limit on the gradient's norm; 0 for none")
 	registerSeed(flags, &s.Seed)
 	t.pruning.register(flags)

@@ -15,7 +15,7 @@ import (
 const (
 	tunedPreset      = "tiny"
 	tunedRate        = 1.5e-2
-	tunedWeightDecay = 0.1
+	tunedWeightDecay = 0.25
 )
 
 // isTuned reports whether the run is a new one of the kind for which the tuned settings were measured. A wider model
