@@ -59,7 +59,7 @@ func Lock(kind, key string) (path string, unlock func(), err error) {
 	return path, func() {
 		defer release()
 		if isNew {
-			trim(home, limit)
+			makeRoom(home, path, limit)
 		}
 	}, nil
 }

@@ -78,6 +78,14 @@ func TestWhatIsUsedDuringATrimStays(t *testing.T) {
 	assert.FileExists(t, library)
 }
 
+func TestACacheWithRoomIsCountedOnce(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("ESPALIER_CACHE", home)
+	require.NoError(t, os.Remove(used(t, "corpus", "1", ".tokens")))
+	used(t, "corpus", "2", ".tokens")
+	assert.EqualValues(t, 2000, sizes.of[home], "a second count would have missed the first entry")
+}
+
 func TestABadLimitIsNamed(t *testing.T) {
 	t.Setenv("ESPALIER_CACHE_LIMIT", "lots")
 	_, _, err := Lock("corpus", "1")

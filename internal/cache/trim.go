@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -39,6 +40,19 @@ func existing(path string, suffixes []string) (parts []string) {
 	return parts
 }
 
+func measure(path string) entry {
+	e := entry{path: path, parts: existing(path, slices.Concat(finishedSuffixes, unfinishedSuffixes))}
+	for _, part := range e.parts {
+		_ = filepath.Walk(part, func(_ string, file fs.FileInfo, err error) error {
+			if err == nil {
+				e.bytes, e.isFolder = e.bytes+file.Size(), e.isFolder || file.IsDir()
+			}
+			return nil
+		})
+	}
+	return e
+}
+
 // entriesOf lists the entries, the least recently used first. Other processes may be removing them, so it passes over errors.
 func entriesOf(home string) (entries []entry) {
 	locks, _ := fs.Glob(os.DirFS(home), "*/*"+lockSuffix)
@@ -47,24 +61,36 @@ func entriesOf(home string) (entries []entry) {
 		if err != nil || !ownLock.MatchString(name) {
 			continue
 		}
-		e := entry{path: filepath.Join(home, strings.TrimSuffix(name, lockSuffix)), used: lock.ModTime()}
-		e.parts = existing(e.path, slices.Concat(finishedSuffixes, unfinishedSuffixes))
-		for _, part := range e.parts {
-			_ = filepath.Walk(part, func(_ string, file fs.FileInfo, err error) error {
-				if err == nil {
-					e.bytes, e.isFolder = e.bytes+file.Size(), e.isFolder || file.IsDir()
-				}
-				return nil
-			})
-		}
+		e := measure(filepath.Join(home, strings.TrimSuffix(name, lockSuffix)))
+		e.used = lock.ModTime()
 		entries = append(entries, e)
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return a.used.Compare(b.used) })
 	return entries
 }
 
+// sizes has, for each home, the bytes that this process last counted there plus those that it has added since.
+var sizes = struct {
+	sync.Mutex
+	of map[string]int64
+}{of: map[string]int64{}}
+
+// makeRoom follows a new entry. To count a cache takes long, so a process does that for its first entry, and again only
+// when its own have filled the cache.
+func makeRoom(home, added string, limit int64) {
+	sizes.Lock()
+	defer sizes.Unlock()
+	size, known := sizes.of[home]
+	size += measure(added).bytes
+	if !known || size > limit {
+		size = trim(home, limit)
+	}
+	sizes.of[home] = size
+}
+
 // trim removes the least recently used entries until the rest fit. Those that are locked stay, such as the caller's own.
-func trim(home string, limit int64) {
+// It returns the bytes that are left.
+func trim(home string, limit int64) int64 {
 	entries, total := entriesOf(home), int64(0)
 	for _, e := range entries {
 		total += e.bytes
@@ -74,6 +100,7 @@ func trim(home string, limit int64) {
 			total -= e.bytes
 		}
 	}
+	return total
 }
 
 // remove spares an entry that is locked, or has been used since it was listed. The empty lock file always stays, since
