@@ -151,7 +151,8 @@ func (r *Run) calibrateInto(ctx context.Context, device kernels.Device, dir stri
 // tidy removes what calibration has left in a run's directory, unless the run would need it to begin again.
 func tidy(dir string) error {
 	work, start := filepath.Join(dir, workFolder), filepath.Join(dir, startFile)
-	if !exists(work) && !exists(start) {
+	_, noWork := os.Stat(work)
+	if _, noStart := os.Stat(start); noWork != nil && noStart != nil {
 		return nil
 	}
 	lock, refusal := rundir.Open(dir)
@@ -163,11 +164,6 @@ func tidy(dir string) error {
 		err = calibrate.Discard(work)
 	}
 	return errors.Join(err, os.RemoveAll(start), lock.Close())
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // broadcastFile copies rank 0's file to each other rank's own path.
